@@ -6,9 +6,18 @@ export PATH=$prefix/bin:$PATH
 have() { for program in "$@"; do command -v "$program" >/dev/null || return 1; done; }
 
 from_debian() {
-  dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>&1 | grep -qv '^installed$' || return 0
+  # dpkg-query fails on a package that it has never heard of, so count the installed ones.
+  [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>/dev/null | grep -cx installed) -lt $# ]] || return 0
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
+from_conda_forge() {
+  # The list is written last, so an interrupted install, or an older list, is installed again.
+  [[ $(cat "$prefix/packages" 2>/dev/null) != "$*" ]] || return 0
+  rm -rf "$prefix"
+  micromamba create -qy -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null
+  echo "$*" >"$prefix/packages"
 }
 
 download_clients() {
@@ -32,8 +41,9 @@ download_clients() {
 if docker info >/dev/null 2>&1; then
   download_clients
 elif [[ $EUID == 0 ]] && have micromamba apt-get; then
-  [[ -x $prefix/bin/kubelet ]] || micromamba create -qy -p "$prefix" -c conda-forge kubernetes-server=1.34 \
-    kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm etcd runc coredns actionlint >/dev/null
-  from_debian buildah busybox-static containerd containernetworking-plugins debootstrap iproute2 iptables \
-    prometheus chromium chromium-driver
+  exec 9>/run/scalingsweep-tools.lock && flock 9 # apt fails if another make is installing too
+  from_conda_forge kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm \
+    etcd runc coredns actionlint
+  from_debian buildah busybox-static ca-certificates containerd containernetworking-plugins debootstrap \
+    git hostname iproute2 iptables mount openssl prometheus chromium chromium-driver
 fi
