@@ -5,8 +5,8 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.simulator import simulate
@@ -45,13 +45,8 @@ def finish(process, code=0):
 
 
 def processes_in(folder):
-    def works_there(process):
-        try:
-            return (process / "cwd").readlink() == folder
-        except OSError:
-            return False
-
-    return [(each / "cmdline").read_text() for each in Path("/proc").glob("[0-9]*") if works_there(each)]
+    found = (process.info for process in psutil.process_iter(["cwd", "cmdline"]))
+    return [" ".join(each["cmdline"] or ()) for each in found if each["cwd"] == str(folder)]
 
 
 def trainers_in(folder):

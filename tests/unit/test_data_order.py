@@ -1,7 +1,7 @@
 import resource
-from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -99,7 +99,7 @@ def test_more_shards_than_files_may_be_open(tmp_path):
 
 def test_a_large_corpus_does_not_stay_in_memory(tmp_path):
     def mapped_bytes():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+        return psutil.Process().memory_info().rss
 
     with (tmp_path / "train.bin").open("wb") as sparse:
         sparse.truncate(1 << 33)

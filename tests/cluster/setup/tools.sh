@@ -24,18 +24,22 @@ download_clients() {
   local os arch
   os=$(uname -s | tr '[:upper:]' '[:lower:]')
   arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
-  mkdir -p "$prefix/bin"
-  have kind || curl -fsSLo "$prefix/bin/kind" "https://kind.sigs.k8s.io/dl/v0.30.0/kind-$os-$arch"
-  have kubectl || curl -fsSLo "$prefix/bin/kubectl" "https://dl.k8s.io/release/v1.34.1/bin/$os/$arch/kubectl"
+  # A program is moved into place only when it is whole.
+  downloads=$(mktemp -d)
+  trap 'rm -rf "$downloads"' EXIT
+  cd "$downloads"
+  have kind || curl -fsSLo kind "https://kind.sigs.k8s.io/dl/v0.30.0/kind-$os-$arch"
+  have kubectl || curl -fsSLo kubectl "https://dl.k8s.io/release/v1.34.1/bin/$os/$arch/kubectl"
   have helm || curl -fsSL "https://get.helm.sh/helm-v3.19.0-$os-$arch.tar.gz" |
-    tar -xzC "$prefix/bin" --strip-components=1 "$os-$arch/helm"
-  have prometheus || curl -fsSL \
+    tar -xzf - --strip-components=1 "$os-$arch/helm"
+  have prometheus promtool || curl -fsSL \
     "https://github.com/prometheus/prometheus/releases/download/v3.5.0/prometheus-3.5.0.$os-$arch.tar.gz" |
-    tar -xzC "$prefix/bin" --strip-components=1 "prometheus-3.5.0.$os-$arch"/{prometheus,promtool}
+    tar -xzf - --strip-components=1 "prometheus-3.5.0.$os-$arch"/{prometheus,promtool}
   have actionlint || curl -fsSL \
     "https://github.com/rhysd/actionlint/releases/download/v1.7.7/actionlint_1.7.7_${os}_$arch.tar.gz" |
-    tar -xzC "$prefix/bin" actionlint
-  find "$prefix/bin" -type f -exec chmod +x {} +
+    tar -xzf - actionlint
+  mkdir -p "$prefix/bin"
+  find . -type f -exec chmod +x {} \; -exec mv {} "$prefix/bin" \;
 }
 
 if docker info >/dev/null 2>&1; then
