@@ -21,9 +21,9 @@ def documents(out, name):
     return [document[:-1].tolist() for document in np.split(tokens, ends)[:-1]]
 
 
-def texts(out):
-    """Every document of a corpus of bytes, the held-out ones first."""
-    return [bytes(ids).decode() for name in ("val.bin", "train.bin") for ids in documents(out, name)]
+def texts(out, *names):
+    """The documents in these files of a corpus of bytes; by default all, the held-out ones first."""
+    return [bytes(ids).decode() for name in names or ("val.bin", "train.bin") for ids in documents(out, name)]
 
 
 def removed(out):

@@ -41,6 +41,44 @@ def test_json_lines_however_saved(tmp_path, out, name, content):
     assert (texts(out), removed(out)) == (TEXTS, [])
 
 
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_another_encoding_stops_the_work_until_it_is_named(tmp_path, out, name, encoding):
+    given_texts = [f"Stück {number}" for number in range(30)]
+    lines = [json.dumps({"text": text}, ensure_ascii=False) for text in given_texts]
+    (tmp_path / name).write_text("\n".join(given_texts if name == "a.txt" else lines), encoding)
+    with pytest.raises(UserError, match=rf"{name}:\d+ is not UTF-8 text.*--encoding"):
+        prepare(tmp_path, "--separator", r"\n", out=out)
+    prepare(tmp_path, "--separator", r"\n", "--encoding", encoding, out=out)
+    assert texts(out) == given_texts
+
+
+def test_stray_bytes_stop_the_work_and_when_replaced_cost_only_themselves(tmp_path, out):
+    paragraphs = [text.encode() + b"\x92" * (index % 80 == 7) for index, text in enumerate(invent_prose(800))]
+    (tmp_path / "book.txt").write_bytes(book := b"\n\n".join(paragraphs))
+    with pytest.raises(UserError, match=r"book\.txt:15 is not UTF-8 text.*--bad-bytes replace"):
+        prepare(tmp_path, out=out)
+    prepare(tmp_path, "--bad-bytes", "replace", out=out)
+    assert "".join(texts(out)) == book.replace(b"\x92", "\ufffd".encode()).decode()
+
+
+def test_a_file_that_is_no_text_is_not_mended_but_can_be_skipped(tmp_path, out):
+    for index, text in enumerate(TEXTS):
+        (tmp_path / f"{index}.txt").write_text(text, "utf-8")
+    (tmp_path / "3.txt").write_text("Stück", "utf-16")
+    with pytest.raises(UserError, match=r"3\.txt:1 is not UTF-8"):
+        prepare(tmp_path, "--bad-bytes", "replace", out=out)
+    prepare(tmp_path, "--bad-bytes", "skip", "--encoding", "UTF8", out=out)
+    assert texts(out) == TEXTS
+    assert [(entry["file"][-5:], entry["step"]) for entry in removed(out)] == [("3.txt", "badRecord")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-9", "base64"])
+def test_an_unknown_encoding_is_named(tmp_path, out, encoding):
+    with pytest.raises(UserError, match=f"--encoding {encoding} is not known"):
+        prepare(tmp_path, "--encoding", encoding, out=out)
+
+
 def test_parquet(tmp_path, out):
     parquet.write_table(pa.table({"body": [*TEXTS, None]}), tmp_path / "a.parquet", row_group_size=2)
     (tmp_path / "README.md").write_text("The data set's card")
@@ -54,11 +92,9 @@ def test_parquet(tmp_path, out):
 def test_a_text_file_is_a_document(tmp_path, out):
     for index, text in enumerate(TEXTS):
         (tmp_path / f"{index}.txt").write_text(text, "utf-8-sig", newline="\r\n")
-    (tmp_path / "3.txt").write_text("Stück", "latin-1")
     (tmp_path / "picture.png").write_bytes(b"\x89PNG")
     prepare(tmp_path, out=out)
-    assert texts(out) == TEXTS
-    assert [(entry["file"][-5:], entry["reason"]) for entry in removed(out)] == [("3.txt", "not valid UTF-8")]
+    assert (texts(out), removed(out)) == (TEXTS, [])
 
 
 def test_one_long_text_is_cut_between_paragraphs_and_nothing_is_lost(tmp_path, out):

@@ -54,6 +54,7 @@ def test_wide_tokens_of_a_small_vocabulary_need_their_width_stated(tmp_path):
         ("train/000", "validation/000"),
         ("test_run_train", "test_run_valid"),
         ("evaluated", "dev"),
+        ("trainset", "held_out"),
     ],
 )
 def test_names_decide_the_split_and_a_test_split_is_left_alone(tmp_path, train, validation):

@@ -1,5 +1,6 @@
 """`scalingsweep data`."""
 
+import codecs
 import importlib.util
 import json
 import os
@@ -14,7 +15,7 @@ from rich.table import Column, Table
 
 from scalingsweep.api.base import UserError
 from scalingsweep.cli.output import Format, OutputOption, print_json, stderr, stdout
-from scalingsweep_trainer.prepare.options import BPE, InputFormat, Options, Step
+from scalingsweep_trainer.prepare.options import BPE, UTF_8, BadBytes, InputFormat, Options, Step
 
 if TYPE_CHECKING:
     from scalingsweep_trainer.data.manifest import Manifest
@@ -27,6 +28,7 @@ _STEPS = {
     Step.bad_record: "bad records",
     Step.empty: "empty",
     Step.duplicate: "exact duplicates",
+    Step.test_split: "test split",
     Step.quality: "low quality",
     Step.benchmark: "benchmark overlap",
     Step.near_duplicate: "near-duplicates",
@@ -55,7 +57,26 @@ def prepare(
     separator: Annotated[
         str | None, typer.Option(help=r"What divides a text file into documents; \n is a line break.")
     ] = None,
-    validation_fraction: Annotated[float, typer.Option(help="The share of documents to hold out.")] = 0.01,
+    whole_documents: Annotated[
+        bool,
+        typer.Option(
+            "--whole-documents",
+            help="Don't divide at markers such as <|endoftext|>, or stop at repeated lines.",
+        ),
+    ] = False,
+    encoding: Annotated[str, typer.Option(help="The encoding of all text and JSON Lines files.")] = "utf-8",
+    bad_bytes: Annotated[
+        BadBytes, typer.Option(help="For bytes that are no text: stop, replace them, or skip their document.")
+    ] = BadBytes.stop,
+    split_names: Annotated[
+        bool | None,
+        typer.Option(
+            help="Whether names such as val and test keep files out of training.  [default: if clear]"
+        ),
+    ] = None,
+    validation_fraction: Annotated[
+        float, typer.Option(help="The share of documents to hold out, if no file is named for validation.")
+    ] = 0.01,
     quality: Annotated[
         bool, typer.Option("--quality", help="Remove what fails the Gopher rules, made for English prose.")
     ] = False,
@@ -77,6 +98,8 @@ def prepare(
         raise UserError("--vocab-size goes with --tokenizer bpe; other tokenizers have their own")
     if end_of_text is not None and tokenizer == BYTES:
         raise UserError("--end-of-text does not go with --tokenizer bytes, which ends documents with 255")
+    if separator and whole_documents:
+        raise UserError("--separator divides files and --whole-documents does not: give one of them")
     if importlib.util.find_spec("tokenizers") is None:
         raise UserError("this needs the tokenizers library: install scalingsweep with its `data` extra")
     from scalingsweep_trainer.prepare import pipeline
@@ -92,6 +115,10 @@ def prepare(
         quality=quality,
         near_duplicates=near_duplicates,
         benchmarks=tuple(benchmark or ()),
+        encoding=_codec(encoding),
+        bad_bytes=bad_bytes,
+        whole_documents=whole_documents,
+        split_names=split_names,
     )
     with _Bar() as bar:
         corpus = pipeline.prepare(inputs, out, options, workers or _cores(), _notify, bar.show)
@@ -116,6 +143,15 @@ class _Bar(Progress):
         if self.disable and time.monotonic() - self._logged >= _LOG_SECONDS:
             _notify(f"read {done / 1e6:,.0f} of {total / 1e6:,.0f} MB")
             self._logged = time.monotonic()
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "text".encode(encoding)
+    except LookupError as error:
+        raise UserError(f"--encoding {encoding} is not known: try utf-8, utf-16 or cp1252") from error
+    name = codecs.lookup(encoding).name
+    return UTF_8 if name == "utf-8" else name
 
 
 def _cores() -> int:

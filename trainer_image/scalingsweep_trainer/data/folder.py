@@ -1,7 +1,6 @@
 """What a folder of token files holds: which files train, which are held out, and in what vocabulary."""
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,13 +10,8 @@ import numpy as np
 
 from scalingsweep.api.base import UserError
 from scalingsweep_trainer.data import formats, manifest
+from scalingsweep_trainer.data.split_names import role_in
 from scalingsweep_trainer.data.stream import Shard, Stream
-
-_ROLES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "validation"),
-    "test": "test",
-}
 
 
 @dataclass(frozen=True)
@@ -44,7 +38,7 @@ def read_folder(path: Path, vocab_size: int | None, token_bits: int | None) -> C
     files = _list_files(path) if path.is_dir() else [path]
     narrowest = 16 if vocab_size is None or vocab_size <= 1 << 16 else 32
     kind, read, files = _recognise(path, files, token_bits or narrowest)
-    roles = {file: _role(file.relative_to(path)) for file in files}
+    roles = {file: role_in(str(file.relative_to(path))) or "train" for file in files}
     train = [read(file) for file in files if roles[file] == "train"]
     held_out = [read(file) for file in files if roles[file] == "validation"]
     if not any(train):
@@ -139,9 +133,3 @@ def _recognise(path: Path, files: list[Path], bits: int) -> tuple[str, Callable[
         examples = ", ".join(f"{members[0]} is {kind}" for kind, _, members in found)
         raise UserError(f"{path} mixes kinds of token file, or one is truncated: {examples}")
     return found[0]
-
-
-def _role(relative: Path) -> str:
-    """The last word of the path that names a split decides. A test split is left alone."""
-    words = re.findall("[a-z]+", relative.as_posix().lower())
-    return next((_ROLES[word] for word in reversed(words) if word in _ROLES), "train")

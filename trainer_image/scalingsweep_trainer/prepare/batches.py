@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from scalingsweep.api.base import Model, UserError
 from scalingsweep_trainer.prepare.options import Options
@@ -25,7 +24,7 @@ class Position(Model):
 
 @dataclass(frozen=True)
 class Batch:
-    records: list[tuple[Path, Record]]
+    records: list[tuple[Source, Record]]
     end: Position
     bytes_read: int
 
@@ -38,7 +37,7 @@ def read_batches(sources: Sequence[Source], options: Options, after: Position) -
     changed = UserError("the input read so far has changed: delete the output folder to start again")
     if after.source > len(sources):
         raise changed
-    records: list[tuple[Path, Record]] = []
+    records: list[tuple[Source, Record]] = []
     stamps = bytes_before = chars = 0
     for index, source in enumerate(sources):
         if index >= after.source:
@@ -49,7 +48,7 @@ def read_batches(sources: Sequence[Source], options: Options, after: Position) -
                 if (done, checksum) != (after.records, after.checksum):
                     raise changed
             for record in documents:
-                records.append((source.path, record))
+                records.append((source, record))
                 done, checksum = done + 1, zlib.crc32(record.value.encode(), checksum)
                 chars += len(record.value) + _RECORD_OVERHEAD
                 if chars >= BATCH_CHARS:

@@ -26,6 +26,7 @@ _OVERLAP = NGramsDecontConfig(n_grams=12, norm_config=_NORMALISATION)
 # Finds 99.7% of the pairs that share 0.8 of their 5-grams; datatrove's 14 bands find 92%.
 _MINHASH = MinhashConfig(num_buckets=32, hashes_per_bucket=8, norm_config=_NORMALISATION)
 _SHINGLES_AT_ONCE = 4096
+_AS_THEY_ARE = Options(tokenizer="", whole_documents=True)  # the corpus's options don't describe a benchmark
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
@@ -82,9 +83,9 @@ def index_benchmarks(sources: Sequence[Source], folder: Path) -> int:
     too_short = 0
     for source in sources:
         usable = False
-        for record in read_records(source, None, None):
+        for record in read_records(source, _AS_THEY_ARE, None):
             text = " ".join(_strings(record.value))
-            if record.fault or regex.search(r"\p{Surrogate}", text):
+            if record.fault or regex.search(r"[\p{Surrogate}\0]", text):
                 raise UserError(f"{source.path}:{record.line}: {record.fault or 'not valid UTF-8'}")
             passage = words.word_tokenize(simplify_text(text, _NORMALISATION))
             hashes.update(hash_of(" ".join(ngram)) for ngram in ngrams(passage, _OVERLAP.n_grams))

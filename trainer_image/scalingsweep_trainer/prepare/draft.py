@@ -19,9 +19,11 @@ from scalingsweep_trainer.data import manifest
 from scalingsweep_trainer.prepare.batches import Position
 
 _GROWING = (manifest.TRAIN_FILE, manifest.VALIDATION_FILE, manifest.REMOVED_FILE)
+_VERSION = 2  # raised whenever the same input gives other documents
 
 
 class Checkpoint(manifest.Versioned):
+    version: int = _VERSION
     settings: str
     """Identifies the options and the benchmark files."""
     position: Position = Position()
@@ -66,8 +68,14 @@ class Draft(ExitStack):
             """
         )
         for (text,) in self._database.execute("SELECT json FROM checkpoint").fetchall():
-            if manifest.Versioned.model_validate_json(text).version > 1:
+            version = manifest.Versioned.model_validate_json(text).version
+            if version > _VERSION:
                 raise UserError(f"{self.folder} is from a newer scalingsweep: upgrade to resume it")
+            if version < _VERSION:
+                raise UserError(
+                    f"{self.folder.parent} was begun by an older scalingsweep, which divides and holds out "
+                    "documents differently: delete it to start again, or finish it with that version"
+                )
             saved = Checkpoint.model_validate_json(text)
             if saved.settings != self.state.settings:
                 raise UserError(

@@ -12,8 +12,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from scalingsweep.api.base import UserError
 from scalingsweep_trainer.data.manifest import BYTES, BYTES_END_OF_TEXT, TOKENIZER_FILE
+from scalingsweep_trainer.prepare.boundaries import cut
 from scalingsweep_trainer.prepare.options import BPE, Options
-from scalingsweep_trainer.prepare.sources import Source, cut, read_documents
+from scalingsweep_trainer.prepare.sources import Source, read_documents
 
 _END_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
 _BPE_VOCAB_SIZE = 8192
@@ -31,7 +32,7 @@ class Encoder:
             # A tokenizer.json may ask to cut every text at 128 tokens, or to pad it.
             tokenizer.no_truncation()
             tokenizer.no_padding()
-            tokenizer.encode_special_tokens = True  # "<|endoftext|>" inside a document is only text
+            tokenizer.encode_special_tokens = True  # a marker that a document speaks of is only text
             vocabulary = tokenizer.get_vocab()
             names = [end_of_text] if end_of_text else _END_OF_TEXT
             name = next((name for name in names if name in vocabulary), None)

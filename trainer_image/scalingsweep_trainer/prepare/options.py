@@ -6,6 +6,7 @@ from pathlib import Path
 from scalingsweep.api.base import Model
 
 BPE = "bpe"
+UTF_8 = "utf-8-sig"  # with or without a byte order mark
 
 
 class InputFormat(StrEnum):
@@ -14,12 +15,21 @@ class InputFormat(StrEnum):
     parquet = "parquet"
 
 
+class BadBytes(StrEnum):
+    """What to do with bytes that are no text in the given encoding."""
+
+    stop = "stop"
+    substitute = "replace"
+    skip = "skip"
+
+
 class Step(StrEnum):
     """What removes records, in order. A record counts against the first step that would remove it."""
 
     bad_record = "badRecord"
     empty = "empty"
     duplicate = "exactDuplicate"
+    test_split = "testSplit"
     quality = "quality"
     benchmark = "benchmarkOverlap"
     near_duplicate = "nearDuplicate"
@@ -46,6 +56,20 @@ class Options(Model):
     """Whether to remove near-duplicates."""
     benchmarks: tuple[Path, ...] = ()
     """Files whose passages no document may contain."""
+    encoding: str = UTF_8
+    """Of text and JSON Lines."""
+    bad_bytes: BadBytes = BadBytes.stop
+    whole_documents: bool = False
+    """Whether a file or record is one document, whatever it holds."""
+    split_names: bool | None = None
+    """Whether files' names say what is held out. By default they do where that is clear."""
+
+    @property
+    def stamp(self) -> str:
+        """Identifies them. Those added after 0.1.0 count only if set, so its output still matches."""
+        later = ("encoding", "bad_bytes", "whole_documents", "split_names")
+        unset = {name for name in later if getattr(self, name) == Options.model_fields[name].default}
+        return self.model_dump_json(exclude={"benchmarks", *unset})
 
     @property
     def cleaning(self) -> list[Step]:

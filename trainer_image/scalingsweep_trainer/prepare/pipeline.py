@@ -21,6 +21,8 @@ from scalingsweep_trainer.prepare.draft import Draft, publish
 from scalingsweep_trainer.prepare.encoder import Encoder, create_encoder, load_encoder
 from scalingsweep_trainer.prepare.options import Options, Step
 from scalingsweep_trainer.prepare.sources import Record, Source, find_sources
+from scalingsweep_trainer.prepare.splits import assign_roles
+from scalingsweep_trainer.prepare.survey import survey
 from scalingsweep_trainer.prepare.workers import Outcome, process_batches
 
 CHECKPOINT_SECONDS = 5.0
@@ -41,7 +43,11 @@ def prepare(
     benchmarks, unread = find_sources(options.benchmarks, None, out)
     if skipped := skipped + unread:
         notify(f"passing over {len(skipped):,} files that are not named as data, such as {skipped[0]}")
-    settings = _identify(options.model_dump_json(exclude={"benchmarks"}), benchmarks)
+    sources = assign_roles(sources, inputs, options)
+    for role, use in ("validation", "holding out just"), ("test", "leaving out"):
+        if named := [source.path for source in sources if source.role == role]:
+            notify(f"{use} the files that are named as a {role} split: {named[0]} ({len(named):,} in all)")
+    settings = _identify(options.stamp, benchmarks)
     identity = _identify(settings, sources)
 
     publish(out)
@@ -57,7 +63,9 @@ def prepare(
                     notify(f"resuming after {sum(draft.state.documents.values()):,} documents")
                     encoder = load_encoder(options, draft.folder)
                 else:
-                    encoder = create_encoder(options, sources, draft.folder)
+                    survey(sources, options)
+                    training = [source for source in sources if source.role == "train"]
+                    encoder = create_encoder(options, training, draft.folder)
                     _index(benchmarks, draft.folder, notify)
                 _fill(draft, sources, options, encoder, workers, advance)
                 draft.seal(_describe(draft, options, encoder, identity))
@@ -94,40 +102,46 @@ def _fill(
     total = sum(source.size for source in sources)
     batches = read_batches(sources, options, draft.state.position)
     workers = min(workers, total // _BYTES_A_WORKER + 1)
+    has_validation = any(source.role == "validation" for source in sources)
+    held_out = 0 if has_validation else options.validation_fraction
     saved = time.monotonic()
     with closing(process_batches(batches, options, draft.folder, encoder, workers)) as processed:
         for batch, outcomes in processed:
-            for (path, record), outcome in zip(batch.records, outcomes, strict=True):
-                _settle(draft, path, record, outcome, options.validation_fraction)
+            for (source, record), outcome in zip(batch.records, outcomes, strict=True):
+                _settle(draft, source, record, outcome, held_out)
             # A start that has kept nothing is not saved, so it can be repeated with better options.
             if draft.state.documents and time.monotonic() - saved >= CHECKPOINT_SECONDS:
                 draft.save(batch.end)
                 saved = time.monotonic()
             advance(batch.bytes_read, total)
-    if TRAIN_FILE not in draft.state.documents:
+    if draft.state.documents.keys() != {TRAIN_FILE, VALIDATION_FILE}:
         _give_up(draft)
     draft.save(batch.end)
 
 
-def _settle(draft: Draft, path: Path, record: Record, outcome: Outcome | None, held_out: float) -> None:
+def _settle(draft: Draft, source: Source, record: Record, outcome: Outcome | None, held_out: float) -> None:
     state = draft.state
     if outcome is None:
         step, reason = (Step.bad_record, record.fault) if record.fault else (Step.empty, "")
     elif not draft.is_new(outcome.key):
         step, reason = Step.duplicate, ""
+    elif source.role == "test":
+        draft.are_new(outcome.bands)  # remembered, so that its near-duplicates go too
+        step, reason = Step.test_split, ""
     elif outcome.rejection:
         step, reason = outcome.rejection
     elif outcome.bands and not draft.are_new(outcome.bands):
         step, reason = Step.near_duplicate, ""
     else:
         # Multiples of the golden ratio spread evenly, and fall in step with no pattern in the input.
-        name = VALIDATION_FILE if sum(state.documents.values()) * _GOLDEN_RATIO % 1 < held_out else TRAIN_FILE
+        is_drawn = sum(state.documents.values()) * _GOLDEN_RATIO % 1 < held_out
+        name = VALIDATION_FILE if is_drawn or source.role == "validation" else TRAIN_FILE
         draft.files[name].write(outcome.tokens)
         state.documents[name] = state.documents.get(name, 0) + 1
         state.text_bytes[name] = state.text_bytes.get(name, 0) + outcome.text_bytes
         return
     state.removed[step] = state.removed.get(step, 0) + 1
-    entry = {"file": str(path), "line": record.line, "step": step, "reason": reason}
+    entry = {"file": str(source.path), "line": record.line, "step": step, "reason": reason}
     draft.files[REMOVED_FILE].write(json.dumps(entry).encode() + b"\n")
 
 
@@ -138,14 +152,15 @@ def _give_up(draft: Draft) -> None:
     draft.close()
     shutil.rmtree(draft.folder)
     if first is None:
-        cause = "--separator divides a text file into documents"
+        has_text = bool(draft.state.documents)
+        cause = "--separator divides a text file into documents" if has_text else "the input holds no text"
     else:
         counts = ", ".join(f"{step} {count:,}" for step, count in draft.state.removed.items())
         cause = (
             f"removed: {counts}; first {first['file']}:{first['line']}: {first['reason'] or first['step']}"
         )
-    kept = sum(draft.state.documents.values())
-    raise UserError(f"training and validation need a document each, and there are {kept} ({cause})")
+    kept = " and ".join(f"{draft.state.documents.get(name, 0):,}" for name in (TRAIN_FILE, VALIDATION_FILE))
+    raise UserError(f"training and validation need a document each, and have {kept} ({cause})")
 
 
 def _describe(draft: Draft, options: Options, encoder: Encoder, identity: str) -> Manifest:
@@ -166,6 +181,8 @@ def _describe(draft: Draft, options: Options, encoder: Encoder, identity: str) -
         end_of_text=encoder.end_of_text,
         train=train,
         validation=validation,
-        removed={step.value: state.removed.get(step, 0) for step in steps},
+        removed={
+            step.value: state.removed.get(step, 0) for step in Step if step in steps or step in state.removed
+        },
         source=identity,
     )
