@@ -3,13 +3,30 @@ REGISTRY ?= localhost
 DOCKER ?= docker
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' operator/scalingsweep/__init__.py)
 TAG ?= $(VERSION)
+# The cluster's, which is not that of a Mac that builds for it.
+PLATFORM = linux/amd64
+# PyPI's torch is built for CUDA 13. CUDA=12 takes PyTorch's build for older drivers, tagged $(TAG)-cu12.
+CUDA = 13
+ifeq ($(CUDA),12)
+TRAINER_TAG = $(TAG)-cu12
+TORCH_ARGS = --build-arg PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cu126 --build-arg TORCH_BUILD=cu126
+else ifeq ($(CUDA),13)
+TRAINER_TAG = $(TAG)
+else
+$(error CUDA must be 12 or 13)
+endif
+OPERATOR_IMAGE = $(REGISTRY)/scalingsweep-operator:$(TAG)
+TRAINER_IMAGE = $(REGISTRY)/scalingsweep-trainer:$(TRAINER_TAG)
 
 BIN := .venv/bin
 BENCH := env OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks
 WITH_CLUSTER := tests/cluster/setup/with-cluster.sh
 export PATH := $(CURDIR)/.cache/k8s/bin:$(PATH)
+# With /bin/sh, an older make (a Mac's is 3.81) starts simple commands itself, and not from that PATH.
+SHELL := bash
 
-.PHONY: help demo test test-unit test-local test-cluster test-cuda lint generate bench dist images push kind-up kind-down tools version
+.PHONY: help demo test test-unit test-local test-cluster test-cuda lint generate bench dist tools version
+.PHONY: images operator-image trainer-image push push-operator push-trainer kind-up kind-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -60,22 +77,29 @@ dist: tools ## Build the wheel and the chart, into dist/
 	$(PYTHON) -m pip wheel -q --no-deps -w dist .
 	helm package charts/scalingsweep -d dist
 
-images: ## Build both images, as $(REGISTRY)/scalingsweep-{operator,trainer}:$(TAG)
-	$(DOCKER) build -f operator/Dockerfile -t $(REGISTRY)/scalingsweep-operator:$(TAG) .
-	$(DOCKER) build -f trainer_image/Dockerfile -t $(REGISTRY)/scalingsweep-trainer:$(TAG) $(TRAINER_BUILD_ARGS) .
+images: operator-image trainer-image ## Build $(REGISTRY)/scalingsweep-{operator,trainer}:$(TAG). Optional: CUDA=12 PLATFORM=linux/arm64
 
-push: ## Push them
-	$(DOCKER) push $(REGISTRY)/scalingsweep-operator:$(TAG)
-	$(DOCKER) push $(REGISTRY)/scalingsweep-trainer:$(TAG)
+operator-image:
+	$(DOCKER) build --platform $(PLATFORM) -f operator/Dockerfile -t $(OPERATOR_IMAGE) .
 
-kind-up: TRAINER_BUILD_ARGS = --build-arg PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu
-kind-up: images tools ## Make a kind cluster that has the images; its kubeconfig is .cache/kind.kubeconfig
-	$(DOCKER) build -f tests/cluster/setup/Dockerfile.gpus -t $(REGISTRY)/scalingsweep-test-gpus:$(TAG) .
+trainer-image:
+	$(DOCKER) build --platform $(PLATFORM) -f trainer_image/Dockerfile -t $(TRAINER_IMAGE) $(TORCH_ARGS) $(TRAINER_BUILD_ARGS) .
+
+push: push-operator push-trainer ## Push them
+
+push-operator:
+	$(DOCKER) push $(OPERATOR_IMAGE)
+
+push-trainer:
+	$(DOCKER) push $(TRAINER_IMAGE)
+
+kind-up: tools ## Make a kind cluster that has the tests' images; its kubeconfig is .cache/kind.kubeconfig
 	kind get clusters | grep -qx scalingsweep || kind create cluster --name scalingsweep --kubeconfig .cache/kind.kubeconfig
 	kind export kubeconfig --name scalingsweep --kubeconfig .cache/kind.kubeconfig
-	kind load docker-image --name scalingsweep $(foreach image,operator trainer test-gpus,$(REGISTRY)/scalingsweep-$(image):$(TAG))
+	images=$$(PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu PIP_FIND_LINKS= \
+	  tests/cluster/setup/test-images.sh $(DOCKER) build) && kind load docker-image --name scalingsweep $$images
 
-kind-down: ## Delete it
+kind-down: tools ## Delete it
 	kind delete cluster --name scalingsweep --kubeconfig .cache/kind.kubeconfig
 
 tools: ## Install the other programs that the tests need, where that is possible

@@ -13,6 +13,8 @@ jobs:
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade test builds the last release from its commit
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -7,16 +7,21 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
-from scalingsweep import __version__
 from scalingsweep.controller.cluster import PREFIXES
+from scalingsweep.controller.merge import merge
+from tests import sweeps
 from tests.sweeps import ROOT, until
 
 REGISTRY = os.environ.get("SCALINGSWEEP_TEST_REGISTRY", "localhost")
 SYSTEM_NAMESPACE = "scalingsweep-test"
 
 
-def image(name):
-    return f"{REGISTRY}/scalingsweep-{name}:{__version__}"
+# On two cores, kind's own pods leave less than one, and the default requests would fit one trainer or none.
+SMALL_REQUESTS = {"requests": {"cpu": "50m", "memory": "128Mi"}}
+
+
+def image(name, tag="test"):
+    return f"{REGISTRY}/scalingsweep-{name}:{tag}"
 
 
 class Kube:
@@ -51,9 +56,10 @@ class Kube:
         with urlopen(request, timeout=60) as response:
             return json.load(response)
 
-    def install(self, *settings):
-        release = ["scalingsweep", "charts/scalingsweep", "-n", SYSTEM_NAMESPACE]
-        values = [f"--set={each}" for each in (f"registry={REGISTRY}", *settings)]
+    def install(self, *settings, chart="charts/scalingsweep", tag="test"):
+        release = ["scalingsweep", chart, "-n", SYSTEM_NAMESPACE]
+        images = f"registry={REGISTRY},image.tag={tag},trainerImage.tag={tag}"
+        values = [f"--set={each}" for each in (images, *settings)]
         self.run("helm", "upgrade", "--install", *release, *values, "--wait")
 
     def uninstall(self):
@@ -159,6 +165,11 @@ class Namespace:
 
 
 def with_environment(**variables):
-    """A pod template that sets these in the trainer's container."""
+    """A pod template that sets these in the trainer's container, and asks for little of the node."""
     env = [{"name": name, "value": str(value)} for name, value in variables.items()]
-    return {"spec": {"containers": [{"name": "trainer", "env": env}]}}
+    return {"spec": {"containers": [{"name": "trainer", "env": env, "resources": SMALL_REQUESTS}]}}
+
+
+def manifest(name="sweep", **spec):
+    """The usual sweep of the tests, with pods that ask for little of the node."""
+    return sweeps.manifest(name, **merge({"trainer": {"podTemplate": with_environment()}}, spec))

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.cluster.kube import SYSTEM_NAMESPACE, with_environment
-from tests.sweeps import manifest, until
+from tests.cluster.kube import SYSTEM_NAMESPACE, manifest, with_environment
+from tests.sweeps import until
 
 OPERATOR = f"system:serviceaccount:{SYSTEM_NAMESPACE}:scalingsweep"
 
@@ -52,7 +52,7 @@ def test_an_upgrade_disturbs_nothing_and_an_uninstall_deletes_no_sweep(
     trainer = {"podTemplate": with_environment(SECONDS_A_RUN=15)}
     namespace.apply(manifest(budgets=[1e18], parallelism=2, trainer=trainer))
     pods = namespace.pods("Running", 2)
-    namespace.edit("sweep", trainer={"podTemplate": None})
+    namespace.edit("sweep", trainer={"podTemplate": with_environment()})
     kube.install("trainerImage.tag=next", "replicas=2", f"watchNamespace={namespace.name}")
     status = namespace.ended()
     assert not status["pinned"]["image"].endswith(":next")

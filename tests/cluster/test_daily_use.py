@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from scalingsweep.controller.merge import merge
-from tests.cluster.kube import image, with_environment
-from tests.sweeps import ROOT, manifest, until
+from tests.cluster.kube import SMALL_REQUESTS, image, manifest, with_environment
+from tests.sweeps import ROOT, until
 
 pytestmark = pytest.mark.usefixtures("installed", "gpus")
 
@@ -28,7 +28,7 @@ def test_gpus_are_requested_and_freed_on_suspend(namespace):
     namespace.when(lambda status: status["phase"] == "Suspended")
     until(lambda: not namespace.list("pods") and not namespace.list("jobs"))
 
-    namespace.edit("sweep", suspend=False, trainer={"podTemplate": None})
+    namespace.edit("sweep", suspend=False, trainer={"podTemplate": with_environment()})
     runs = namespace.ended()["runs"]
     assert all(run["loss"] < 9 and "failures" not in run for run in runs)
     assert {result["sample"].split()[-1] for result in namespace.results().values()} <= {"gpu0", "gpu1"}
@@ -123,7 +123,7 @@ def test_text_prepared_by_the_example_job_feeds_a_sweep_from_its_claim(namespace
     arguments = [
         each.replace("/data", folder).replace("openai-community/gpt2", "bytes") for each in container["args"]
     ]
-    container |= {"image": image("trainer"), "args": arguments, "resources": {"requests": {"cpu": "500m"}}}
+    container |= {"image": image("trainer"), "args": arguments, "resources": SMALL_REQUESTS}
     text = f"mkdir -p {folder}/raw && cat /usr/share/common-licenses/* > {folder}/raw/all.txt"
     pod["initContainers"] = [container | {"name": "text", "command": ["sh", "-c", text], "args": []}]
     claim = namespace.claim("corpora")

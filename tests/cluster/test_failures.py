@@ -6,12 +6,12 @@ The sweeps all start together, so each one's trouble is also seen not to hold up
 import pytest
 
 from scalingsweep.api.reasons import Reason
-from tests.cluster.kube import with_environment
-from tests.sweeps import condition, manifest, until
+from tests.cluster.kube import manifest, with_environment
+from tests.sweeps import condition, until
 
 
 def one_run(name, pod=None, storage=None, **trainer):
-    trainer = {"maxRetries": 0, "startTimeoutSeconds": 3, "podTemplate": pod} | trainer
+    trainer = {"maxRetries": 0, "startTimeoutSeconds": 3, "podTemplate": pod or with_environment()} | trainer
     return manifest(name, budgets=[1e18], sizesPerBudget=1, storage=storage, trainer=trainer)
 
 
@@ -100,7 +100,7 @@ def test_a_run_waits_for_a_gpu_and_takes_up_a_corrected_resource(sweeps):
 
 def test_raising_max_retries_trains_a_failed_run_again(sweeps):
     sweeps.ended("garbage", "Failed")
-    sweeps.edit("garbage", trainer={"maxRetries": 1, "podTemplate": None})
+    sweeps.edit("garbage", trainer={"maxRetries": 1, "podTemplate": with_environment()})
     (run,) = sweeps.ended("garbage")["runs"]
     assert (run["state"], run["attempts"]) == ("Succeeded", 2)
 

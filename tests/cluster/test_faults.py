@@ -13,9 +13,9 @@ import pytest
 
 from scalingsweep.api.status import Status
 from tests.cluster.flaky_proxy import FlakyProxy
-from tests.cluster.kube import image, with_environment
+from tests.cluster.kube import image, manifest, with_environment
 from tests.simulator import simulate
-from tests.sweeps import COMMAND, manifest, until
+from tests.sweeps import COMMAND, until
 
 pytestmark = pytest.mark.usefixtures("gpus")
 
@@ -145,7 +145,7 @@ def test_evicted_pre_empted_and_deleted_pods_use_no_retry(kube, namespace, opera
 
     namespace.pods("Running", 2)
     time.sleep(1)
-    namespace.edit("sweep", trainer={"podTemplate": None})
+    namespace.edit("sweep", trainer={"podTemplate": with_environment()})
     priority = {
         "apiVersion": "scheduling.k8s.io/v1",
         "kind": "PriorityClass",

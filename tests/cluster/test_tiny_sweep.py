@@ -6,9 +6,9 @@ import math
 import pytest
 import yaml
 
-from tests.cluster.kube import SYSTEM_NAMESPACE
+from tests.cluster.kube import SYSTEM_NAMESPACE, manifest
 from tests.cluster.prometheus import CHART, Dashboard, Prometheus, annotation_job, by_label, pod_monitor_job
-from tests.sweeps import COMMAND, condition, manifest, until
+from tests.sweeps import COMMAND, condition, until
 
 VALLEYS = "Loss against size, for each budget"
 

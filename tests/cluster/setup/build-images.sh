@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Builds the images from their Dockerfiles with no Docker engine or registry, into .cache/images/*.tar.
-# usage (as root): build-images.sh VERSION
+# Builds the images from their Dockerfiles with no Docker engine or registry, into the OCI layout .cache/images.
+# usage, as root, from the repository's root: build-images.sh
 set -euo pipefail
 out=$PWD/.cache/images
-mkdir -p "$out"
-buildah() { command buildah --root "$PWD/.cache/buildah" --runroot "$PWD/.cache/buildah-run" "$@"; }
-export_image() { rm -f "$out/$1.tar" && buildah push -q "localhost/$1:$2" "docker-archive:$out/$1.tar:localhost/$1:$2"; }
+rm -rf "$out" && mkdir -p "$out"
+buildah=(buildah --root "$PWD/.cache/buildah" --runroot "$PWD/.cache/buildah-run")
+buildah() { command "${buildah[@]}" "$@"; }
 
 from_scratch() { # name, then what to copy in and where, then settings
   buildah inspect "localhost/$1:1" >/dev/null 2>&1 && return
@@ -17,23 +17,23 @@ from_scratch() { # name, then what to copy in and where, then settings
 }
 
 from_scratch pause /bin/busybox /bin/busybox --entrypoint '["/bin/busybox","sleep","2147483647"]'
-export_image pause 1
 
+# Like the Dockerfiles' own base, it has Python's headers.
 root=$PWD/.cache/base-root
-if [[ ! -x $root/usr/bin/python3 ]]; then
+if ! buildah inspect localhost/python:1 >/dev/null 2>&1; then
   rm -rf "$root"
-  debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates bookworm "$root" >/dev/null
+  debootstrap --variant=minbase --include=python3,python3-venv,libpython3-dev,ca-certificates bookworm "$root" >/dev/null
+  rm "$root"/var/cache/apt/archives/*.deb
+  from_scratch python "$root" / --env PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin
+  rm -rf "$root"
 fi
-from_scratch base "$root" / --env PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin
 
 # The builds reach the package indexes as this machine does.
-options=(--isolation chroot --layers --build-arg BASE_IMAGE=localhost/base:1)
+options=(--quiet --isolation chroot --layers)
 for path in /etc/ssl/certs /etc/pip.conf ${PIP_FIND_LINKS:-}; do
   if [[ -e $path ]]; then options+=(-v "$path:$path:ro"); fi
 done
-build() { buildah bud -q "${options[@]}" -t "localhost/$1:$version" "${@:2}" . >/dev/null && export_image "$1" "$version"; }
-version=$1
-build scalingsweep-operator -f operator/Dockerfile
-build scalingsweep-trainer -f trainer_image/Dockerfile \
-  --build-arg "PIP_FIND_LINKS=${PIP_FIND_LINKS:-}" --build-arg "PIP_EXTRA_INDEX_URL=${PIP_EXTRA_INDEX_URL:-}"
-build scalingsweep-test-gpus -f tests/cluster/setup/Dockerfile.gpus
+images=$(BASE_IMAGE=localhost/python:1 "$(dirname "$0")/test-images.sh" "${buildah[@]}" bud "${options[@]}")
+for image in localhost/pause:1 $images; do
+  buildah push -q --disable-compression "$image" "oci:$out:$image" # shared layers are written once
+done

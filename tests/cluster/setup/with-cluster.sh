@@ -7,6 +7,7 @@ here=$(dirname "$0")
 export PATH=$PWD/.cache/k8s/bin:$PATH
 
 if [[ -n ${SCALINGSWEEP_TEST_KUBECONFIG:-} ]]; then
+  "$here/unpack-release.sh" || : # the upgrade test says if it is missing
   exec "$@"
 elif docker info >/dev/null 2>&1; then
   make kind-up
@@ -19,9 +20,9 @@ elif [[ $EUID != 0 ]] || ! command -v micromamba >/dev/null || ! command -v apt-
 fi
 
 "$here/tools.sh"
-"$here/build-images.sh" "$(make -s version)"
+"$here/build-images.sh"
 state=$(mktemp -d)
-CNI_BIN=/usr/lib/cni "$here/one-node.sh" "$state" .cache/images/*.tar >"$state.log" 2>&1 &
+CNI_BIN=/usr/lib/cni "$here/one-node.sh" "$state" .cache/images >"$state.log" 2>&1 &
 cluster=$!
 trap 'kill -9 $cluster; wait $cluster 2>/dev/null || :; sleep 1; rm -rf "$state" "$state.log"' EXIT
 until grep -qs '^ready' "$state.log"; do
