@@ -223,6 +223,13 @@ spec:
                       message: must be >= 1e+06
                     - rule: self <= 1.000000e+30
                       message: must be <= 1e+30
+                  uniqueTokens:
+                    type: number
+                    description: 'The tokens in the corpus of the runs to forecast. Left out: `data.uniqueTokens`,
+                      or else enough.'
+                    x-kubernetes-validations:
+                    - rule: self > 0.000000e+00
+                      message: must be > 0
                   inferenceTokens:
                     type: number
                     description: Tokens that the model will serve. Each forecast then also gives the cheapest model
@@ -494,10 +501,11 @@ spec:
             type: object
             properties:
               version:
-                description: The version of this format.
-                type: integer
+                description: 'The version of this format: 2 once `pinned` holds more than `image` and `settings`.'
                 enum:
                 - 1
+                - 2
+                type: integer
               phase:
                 enum:
                 - Preparing
@@ -590,6 +598,9 @@ spec:
                     type: object
                     additionalProperties:
                       type: string
+                  shapeVersion:
+                    type: integer
+                    description: 'The version of the rules that give a size its shape. Left out: 1.'
               inspection:
                 description: The first task, which opens the data.
                 required:

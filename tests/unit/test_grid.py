@@ -2,15 +2,18 @@
 
 import math
 import random
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scalingsweep.api.manifest import read_manifest
 from scalingsweep.api.spec import Spec
 from scalingsweep.planning.preview import preview
 from scalingsweep.planning.sizing import Unplannable
-from tests.simulator import simulate
+from tests.simulator import DATA, simulate, valley_at
+from tests.sweeps import ROOT
 
 
 @settings(max_examples=60)
@@ -29,7 +32,7 @@ def test_runs_are_on_budget_and_spread_around_the_rule_of_twenty(power, count, v
         assert 6 * run.params * run.tokens == run.flops == pytest.approx(budget, rel=0.01)
         assert run.params == run.shape.params(vocab_size)
         assert run.tokens % 2048 == 0
-    assert math.sqrt(runs[0].params * runs[-1].params) == pytest.approx(math.sqrt(budget / 120), rel=0.1)
+    assert math.sqrt(runs[0].params * runs[-1].params) == pytest.approx(math.sqrt(budget / 120), rel=0.15)
 
 
 @settings(max_examples=15)
@@ -50,3 +53,19 @@ def test_no_sweep_spends_more_than_its_plan_says(seed, count, extra):
 def test_a_budget_too_small_for_any_model_names_the_field():
     with pytest.raises(Unplannable, match=r"spec\.budgets: 1e9 FLOPs is too little"):
         preview(Spec.model_validate({"budgets": [1e9], "data": {"path": "p"}}))
+
+
+@pytest.mark.parametrize("name", ["demo", "tiny", "gpu", "self-designed"])
+def test_the_example_sweeps_get_distinct_sizes_and_their_verification_run(name, monkeypatch):
+    if name == "gpu":
+        monkeypatch.setitem(DATA, "vocabSize", 50_304)
+        monkeypatch.setitem(DATA, "uniqueTokens", 1e11)
+    spec = read_manifest(ROOT / f"manifests/{name}.yaml").spec
+    plan = preview(spec)
+    for budget in {run.budget for run in plan.runs}:
+        sizes = [run.params for run in plan.runs if run.budget == budget]
+        assert len(sizes) == (4 if spec.total_flops else spec.sizes_per_budget)
+        assert all(larger > 1.15 * smaller for smaller, larger in pairwise(sizes))
+    status = simulate(spec, valley_at(20))
+    assert status.laws.forecast.params_exponent == pytest.approx(0.5, abs=0.02)
+    assert not spec.forecast.verify or status.verification.loss

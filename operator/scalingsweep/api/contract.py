@@ -3,12 +3,13 @@
 Exit 0 after writing the result, 143 after SIGTERM, and anything else on failure.
 """
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainSerializer, model_validator
 
 from scalingsweep.api.base import Model, Positive
 from scalingsweep.api.recipe import Recipe
+from scalingsweep.api.section import Section
 from scalingsweep.api.shape import Shape
 from scalingsweep.api.training import Data
 
@@ -24,12 +25,28 @@ PROGRESS_FILE = "progress.json"
 MAX_RESULT_BYTES = 4096  # a termination message holds no more
 INTERRUPTED_EXIT_CODE = 143
 
+ALWAYS_SENT = {"maxEpochs", "optimizer"}  # every trainer knows these, and users' own may count on them
+
+
+def _stated_keys(section: Section) -> dict[str, Any]:
+    """Leaves out defaults, so that a new field does not stop a sweep whose pinned trainer is older.
+
+    A key that the built-in trainer does not know is then one that the user set, and it is right to refuse
+    it: to ignore it would be to train something else.
+    """
+    sent = section.model_dump(exclude_defaults=True).keys() | ALWAYS_SENT
+    return {key: value for key, value in section.to_dict().items() if key in sent}
+
+
+SentData = Annotated[Data, PlainSerializer(_stated_keys)]
+SentRecipe = Annotated[Recipe, PlainSerializer(_stated_keys)]
+
 
 class Inspection(Model):
     """The first task of a sweep: open the data and answer with `DataFacts`."""
 
     version: Literal[1] = 1
-    data: Data
+    data: SentData
     """As in the spec, with `path` as the trainer sees it."""
     vocab_size: int | None = None
     """The size that the manifest states, if any."""
@@ -81,9 +98,9 @@ class Run(Model):
     """The vocabulary that `shape` was sized for."""
     context_length: int
     """Tokens in a sequence."""
-    data: Data = Data()
+    data: SentData = Data()
     """As in the spec, with `path` as the trainer sees it."""
-    recipe: Recipe = Recipe()
+    recipe: SentRecipe = Recipe()
     """The spec's overrides for the built-in trainer."""
     gpus: int = 0
     """GPUs on each node; 0 for the CPU."""
@@ -92,7 +109,7 @@ class Run(Model):
     folder: str
     """This run's own folder, for checkpoints. It outlives a restart if the sweep has storage."""
     cache_folder: str
-    """A folder that the sweep's runs share, for compiled code."""
+    """A folder that the sweep's runs share, for your own trainer's use. It may be on a network disk."""
     save_model: bool = False
     """Whether to leave the trained model in `folder`/model."""
     data_fingerprint: str | None = None

@@ -51,6 +51,8 @@ class Targets(Section):
     """Forecast the best size, token count and loss at each of these budgets."""
     verify: Flops | None = None
     """Then train the recommended model at this budget, and compare its loss with the forecast."""
+    unique_tokens: Positive | None = None
+    """The tokens in the corpus of the runs to forecast. Left out: `data.uniqueTokens`, or else enough."""
     inference_tokens: Positive | None = None
     """Tokens that the model will serve. Each forecast then also gives the cheapest model overall."""
 
@@ -167,6 +169,11 @@ class Spec(Section):
     def context_length(self) -> int:
         built_in = self.data.built_in and self.trainer.command is None
         return self.model.context_length or (64 if built_in else 2048)
+
+    @property
+    def forecast_unique_tokens(self) -> float | None:
+        """Only a stated limit counts: a sweep's corpus is often a sample of the big run's."""
+        return self.forecast.unique_tokens or self.data.unique_tokens
 
     def result_settings(self) -> dict[str, Any]:
         """The values of `RESULT_SETTINGS` that differ from their defaults, so a new field changes nothing."""

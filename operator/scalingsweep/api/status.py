@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
 from scalingsweep.api.base import Model
 from scalingsweep.api.contract import DataFacts
@@ -117,6 +117,8 @@ class Pinned(Model):
     """The trainer's image."""
     settings: dict[str, str]
     """A digest of each field of the spec that decides results."""
+    shape_version: int | None = None
+    """The version of the rules that give a size its shape. Left out: 1."""
 
 
 class Verification(Model):
@@ -152,8 +154,8 @@ class Columns(Model):
 class Status(Model):
     """Where the sweep stands and what it has found."""
 
-    version: Literal[1] = 1
-    """The version of this format."""
+    version: Literal[1, 2] = 1
+    """The version of this format: 2 once `pinned` holds more than `image` and `settings`."""
     phase: Phase = Phase.PREPARING
     """A summary of the conditions."""
     observed_generation: int | None = None
@@ -191,6 +193,11 @@ class Status(Model):
     @property
     def tasks(self) -> tuple[Task, ...]:
         return (self.inspection, *self.runs) if self.inspection else self.runs
+
+    def with_pins(self, pinned: Pinned) -> Self:
+        """An operator that knows only version 1 would drop the newer pins, so it must refuse the status."""
+        newer = pinned.to_dict().keys() - {"image", "settings"}
+        return self.model_copy(update={"pinned": pinned, "version": 2 if newer else self.version})
 
     def condition(self, kind: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == kind), None)

@@ -1,16 +1,42 @@
 """From finished runs to laws, forecasts and the run that checks them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 
 from scalingsweep.api.base import UserError
+from scalingsweep.api.laws import Forecast, Laws
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import RunRow, State, Status, Verification
-from scalingsweep.api.units import format_flops
+from scalingsweep.api.units import format_count, format_flops
 from scalingsweep.laws.runs import Point
 from scalingsweep.planning.plateau import past_plateau
 from scalingsweep.planning.sizing import Sizer, digest
 
 ON_BUDGET = 0.05  # a trainer that strays further from a budget has left its IsoFLOP curve
+ANSWER_VERSION = 2  # raise it when a stored answer would be wrong today: every sweep is then fitted again
+
+
+class LeftOut(StrEnum):
+    """Why a run does not feed the fit."""
+
+    UNFINISHED = "it has not finished"
+    FAILED = "it failed"
+    DIVERGED = "it diverged"
+    PLATEAU = "its budget is too small to clear the bigram floor"
+    VERIFIES = "it checks the forecast"
+
+
+@dataclass(frozen=True)
+class SweepAnalysis:
+    """What a sweep's runs say. Each run is in either `fitted` or `left_out`, by its name."""
+
+    fitted: Mapping[str, Point]
+    left_out: Mapping[str, LeftOut]
+    laws: Laws
+    forecasts: tuple[Forecast, ...]
+    gaps: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 def points(runs: Sequence[RunRow], unique_tokens: float | None) -> list[Point]:
@@ -31,56 +57,111 @@ def points(runs: Sequence[RunRow], unique_tokens: float | None) -> list[Point]:
     ]
 
 
-def fit_inputs(status: Status, spec: Spec) -> str:
-    """Equals `status.fitted` for as long as there is nothing new to fit or to design."""
+def analyse_sweep(spec: Spec, status: Status) -> SweepAnalysis:
+    """Fits the runs that have finished so far, and forecasts the spec's targets."""
+    from scalingsweep.laws.analysis import analyse  # NumPy loads only when there is something to fit
+
+    sizer = Sizer.of_sweep(spec, status)
+    offered = past_plateau(status.runs, sizer.bigram_loss if spec.total_flops else None)
+    offered_points = points(offered, sizer.unique_tokens)
+    analysis = analyse(
+        offered_points,
+        spec.forecast.flops,
+        unique_tokens=spec.forecast_unique_tokens,
+        max_epochs=spec.data.max_epochs,
+        inference_tokens=spec.forecast.inference_tokens,
+    )
+    fit_of = {run.name: point for run, point in zip(offered, offered_points, strict=True)}
+
+    def why_left_out(run: RunRow) -> LeftOut | None:
+        if run.verifies:
+            return LeftOut.VERIFIES
+        if run.state is State.DIVERGED or fit_of.get(run.name) in analysis.diverged:
+            return LeftOut.DIVERGED
+        if run.loss is None:
+            return LeftOut.FAILED if run.ended else LeftOut.UNFINISHED
+        return None if run.name in fit_of else LeftOut.PLATEAU
+
+    left_out = {run.name: why for run in status.runs if (why := why_left_out(run))}
+    notes = (
+        *analysis.notes,
+        *_data_needed(spec, analysis.forecasts, sizer.unique_tokens),
+        *_left_out_notes(status.runs, left_out),
+    )
+    fitted = {name: point for name, point in fit_of.items() if name not in left_out}
+    return SweepAnalysis(fitted, left_out, analysis.laws, analysis.forecasts, analysis.gaps, notes)
+
+
+def _data_needed(spec: Spec, forecasts: Sequence[Forecast], corpus: float | None) -> Iterator[str]:
+    if spec.forecast_unique_tokens or not forecasts:
+        return
+    largest = max(forecasts, key=lambda forecast: forecast.tokens)
+    short = (
+        f", and the sweep's corpus has {format_count(corpus)}" if corpus and corpus < largest.tokens else ""
+    )
+    yield (
+        f"The forecasts assume that no token is repeated: {format_flops(largest.flops)} FLOPs needs"
+        f" {format_count(largest.tokens)} unique tokens{short}. forecast.uniqueTokens states a limit."
+    )
+
+
+def _left_out_notes(runs: Sequence[RunRow], left_out: Mapping[str, LeftOut]) -> Iterator[str]:
+    """The fit itself names the runs in which it found divergence."""
+    if diverged := [run.name for run in runs if run.state is State.DIVERGED and not run.verifies]:
+        yield f"Left out as diverged: {', '.join(diverged[:20])}."
+    if stuck := sum(why is LeftOut.PLATEAU for why in left_out.values()):
+        yield f"Left out as too small to clear the bigram floor: the {stuck} runs of the lowest budgets."
+
+
+def is_designed(status: Status, spec: Spec) -> bool:
+    """Whether the status answers these runs, targets and cap, so that there is no round left to choose."""
+    return (status.fitted or "").partition("-")[0] == _design_inputs(status, spec)
+
+
+def _design_inputs(status: Status, spec: Spec) -> str:
     fitted = sorted(run.name for run in status.runs if run.loss is not None and not run.verifies)
     cap = [spec.total_flops] if spec.total_flops else []
     return digest([fitted, spec.forecast.to_dict(), spec.data.max_epochs, *cap])
 
 
-def with_answer(status: Status, spec: Spec, sizer: Sizer) -> Status:
+def _fit_inputs(status: Status, spec: Spec) -> str:
+    """In two parts, so that a new version fits a finished sweep again but trains nothing more for it."""
+    diverged = sum(run.state is State.DIVERGED and not run.verifies for run in status.runs)
+    return f"{_design_inputs(status, spec)}-{digest([ANSWER_VERSION, diverged])}"
+
+
+def with_answer(status: Status, spec: Spec) -> Status:
     """Fits the finished runs, unless the status already holds that fit."""
-    inputs = fit_inputs(status, spec)
+    inputs = _fit_inputs(status, spec)
     if inputs == status.fitted:
         return status
-    from scalingsweep.laws.analysis import analyse  # NumPy loads only when there is something to fit
-
-    targets = spec.forecast
-    runs = past_plateau(status.runs, sizer.bigram_loss if spec.total_flops else None)
-    analysis = analyse(
-        points(runs, sizer.unique_tokens),
-        targets.budgets,
-        unique_tokens=sizer.unique_tokens,
-        max_epochs=sizer.max_epochs,
-        inference_tokens=targets.inference_tokens,
-    )
-    diverged = [run.name for run in status.runs if run.state is State.DIVERGED and not run.verifies]
-    left_out = [f"Left out as diverged: {', '.join(diverged[:20])}."] if diverged else []
-    if stuck := len(points(status.runs, None)) - len(runs):
-        left_out.append(
-            f"Left out as too small to clear the bigram floor: the {stuck} runs of the lowest budgets."
-        )
+    analysis = analyse_sweep(spec, status)
     update = {
         "laws": analysis.laws,
-        "forecasts": analysis.forecasts[: len(targets.flops)],
+        "forecasts": analysis.forecasts,
         "gaps": analysis.gaps,
-        "notes": (*analysis.notes, *left_out),
+        "notes": analysis.notes,
         "fitted": inputs,
     }
-    status = status.model_copy(update=update)
-    if targets.verify and analysis.forecasts and status.verification is None:
-        return _with_verification(status, spec, sizer, targets.verify, analysis.forecasts[-1].params)
+    status, laws = status.model_copy(update=update), analysis.laws
+    knows_best_size = laws.forecast and (laws.forecast.gamma or laws.compute)
+    if spec.forecast.verify and knows_best_size and status.verification is None:
+        return _with_verification(status, spec, laws, spec.forecast.verify)
     return status
 
 
-def _with_verification(status: Status, spec: Spec, sizer: Sizer, flops: float, params: float) -> Status:
-    from scalingsweep.laws.analysis import predict
+def _with_verification(status: Status, spec: Spec, laws: Laws, flops: float) -> Status:
+    from scalingsweep.laws.plans import forecast_budget
+    from scalingsweep.laws.prediction import predict
 
-    run = sizer.nearest(flops, params, min(spec.seeds))
+    # This run is trained here, so it keeps to the sweep's own corpus whatever the forecasts assume.
+    sizer = Sizer.of_sweep(spec, status)
+    best = forecast_budget(flops, laws, unique_tokens=sizer.unique_tokens, max_epochs=sizer.max_epochs)
+    run = sizer.nearest(flops, best.params, min(spec.seeds))
     try:
-        if run is None or status.laws is None:
+        if run is None:
             raise UserError(f"the trainer and the data allow no run of {format_flops(flops)} FLOPs.")
-        prediction = predict(status.laws, run.params, run.tokens, sizer.unique_tokens)
+        prediction = predict(laws, run.params, run.tokens, sizer.unique_tokens)
     except UserError as error:
         return status.model_copy(update={"gaps": (*status.gaps, f"No verification run: {error}")})
     # Its own name keeps it apart from a fitted run of the same size and length.

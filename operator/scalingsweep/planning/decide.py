@@ -10,13 +10,14 @@ from scalingsweep.api.contract import DataFacts, Result
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import DEFAULT_PARALLELISM, MAX_RUNS, RESULT_SETTING_MESSAGE, Spec
 from scalingsweep.api.status import Phase, Pinned, RunRow, State, Status, Task
-from scalingsweep.planning.answer import fit_inputs, with_answer
+from scalingsweep.planning.answer import is_designed, with_answer
 from scalingsweep.planning.cap import hold_to_cap
 from scalingsweep.planning.design import next_round
 from scalingsweep.planning.grid import grid_runs
 from scalingsweep.planning.observations import Attempt, Decision, Observations, Stage
 from scalingsweep.planning.outcomes import advance, requeue
 from scalingsweep.planning.queue import fatal_failure, next_tasks
+from scalingsweep.planning.shapes import SHAPE_VERSION
 from scalingsweep.planning.sizing import Sizer, Unplannable, digest
 from scalingsweep.planning.summary import Halt, summarise
 
@@ -121,13 +122,15 @@ def _pin(status: Status, spec: Spec, default_image: str | None) -> Status:
     in_use = any(task.state is State.RUNNING and not task.since for task in status.tasks)
     if status.pinned and (trained or status.data or in_use):
         return status
-    return status.model_copy(
-        update={"pinned": Pinned(image=spec.trainer.image or default_image, settings=settings)}
-    )
+    pinned = status.pinned or Pinned(settings=settings)
+    # Runs that are planned keep their shapes: one may have a checkpoint.
+    shape_version = pinned.shape_version if status.runs else SHAPE_VERSION
+    update = {"image": spec.trainer.image or default_image, "shape_version": shape_version}
+    return status.with_pins(pinned.model_copy(update=update))
 
 
 def _plan(status: Status, spec: Spec) -> Status:
-    sizer = Sizer.of(spec, status.data)
+    sizer = Sizer.of_sweep(spec, status)
     if spec.trainer.command is None and status.data is None:
         inspection = status.inspection or Task(name=f"inspect-{sizer.experiment[:8]}")
         return status.model_copy(update={"inspection": inspection})
@@ -150,7 +153,7 @@ def _plan(status: Status, spec: Spec) -> Status:
     ordered = sorted(runs.values(), key=lambda run: (bool(run.verifies), run.budget, run.params, run.seed))
     status = status.model_copy(update={"runs": tuple(ordered), "verification": verification})
     if all(run.ended or run.verifies for run in ordered):
-        return with_answer(status, spec, sizer)
+        return with_answer(status, spec)
     return status
 
 
@@ -159,7 +162,7 @@ def _designed_runs(status: Status, spec: Spec, sizer: Sizer, cap: float) -> list
     runs = [
         run for run in status.runs if not run.verifies and (run.attempts or (run.round and sizer.feeds(run)))
     ]
-    if all(run.ended for run in runs) and status.fitted != fit_inputs(status, spec):
+    if all(run.ended for run in runs) and not is_designed(status, spec):
         runs += next_round(spec, sizer, runs, cap)
     return runs
 

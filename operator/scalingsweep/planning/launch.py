@@ -7,7 +7,6 @@ from scalingsweep.api.contract import INTERRUPTED_EXIT_CODE, RESULT_FILE, RESULT
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import RunRow, Status, Task
-from scalingsweep.planning.shapes import shape_near
 from scalingsweep.planning.sizing import Sizer
 
 # Slower than any working run, so only a hung one meets its deadline.
@@ -88,7 +87,7 @@ def contract_for(
     data = spec.data.model_copy(update={"path": data_path})
     if not isinstance(task, RunRow):
         return Inspection(data=data, vocab_size=spec.model.vocab_size, context_length=spec.context_length)
-    vocab_size = Sizer.of(spec, status.data).vocab_size
+    sizer = Sizer.of_sweep(spec, status)
     return Run(
         name=task.name,
         sweep=sweep,
@@ -96,8 +95,8 @@ def contract_for(
         params=int(task.params),
         tokens=int(task.tokens),
         seed=task.seed,
-        shape=task.shape or shape_near(task.params, vocab_size, spec.trainer.recipe),
-        vocab_size=vocab_size,
+        shape=task.shape or sizer.shape(task.params),
+        vocab_size=sizer.vocab_size,
         context_length=spec.context_length,
         data=data,
         recipe=spec.trainer.recipe,

@@ -10,7 +10,6 @@ from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import RunRow
 from scalingsweep.planning.cap import Habits, charged
 from scalingsweep.planning.plateau import stuck_budgets
-from scalingsweep.planning.shapes import shape_near
 from scalingsweep.planning.sizing import BUDGET_TOLERANCE, Sizer
 
 # Up to the lower bound, `parallelism` changes how long a sweep takes but not its runs.
@@ -74,8 +73,8 @@ class Scope:
         """The one that suits the smallest model."""
         sizer = self.sizer
         smallest = min(sizer.sizes or [1])
-        if sizer.recipe:
-            smallest = shape_near(smallest, sizer.vocab_size, sizer.recipe).params(sizer.vocab_size)
+        if not sizer.own_trainer:
+            smallest = sizer.shape(smallest).params(sizer.vocab_size)
         tokens = max(smallest * self.tokens_per_param, sizer.token_step / BUDGET_TOLERANCE)
         return max(LEAST_BUDGET, 6 * smallest * tokens)
 

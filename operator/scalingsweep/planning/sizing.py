@@ -10,11 +10,12 @@ from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import DataFacts
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.recipe import Recipe
+from scalingsweep.api.shape import Shape
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import RunRow
+from scalingsweep.api.status import RunRow, Status
 from scalingsweep.api.training import BUILT_IN_TOKENS, BUILT_IN_VOCAB_SIZE
 from scalingsweep.api.units import format_count, format_flops
-from scalingsweep.planning.shapes import shape_near
+from scalingsweep.planning.shapes import SHAPE_VERSION, shape_near
 
 ASSUMED_VOCAB_SIZE = 50_304  # GPT-2's, padded
 BUDGET_TOLERANCE = 0.01
@@ -48,12 +49,14 @@ class Sizer:
     unique_tokens: float | None
     max_epochs: float
     token_step: int
-    recipe: Recipe | None  # None for a trainer that builds its own models
+    own_trainer: bool  # it builds its own models, so a shape is only a suggestion
+    recipe: Recipe
+    shape_version: int
     sizes: tuple[float, ...] | None
     bigram_loss: float | None = None
 
     @classmethod
-    def of(cls, spec: Spec, data: DataFacts | None) -> Self:
+    def of(cls, spec: Spec, data: DataFacts | None, shape_version: int = SHAPE_VERSION) -> Self:
         own_trainer = spec.trainer.command is not None
         vocab_size, unique_tokens = (data.vocab_size, data.unique_tokens) if data else assumed_data(spec)
         return cls(
@@ -62,18 +65,30 @@ class Sizer:
             unique_tokens=unique_tokens,
             max_epochs=spec.data.max_epochs,
             token_step=1 if own_trainer else spec.context_length,
-            recipe=None if own_trainer else spec.trainer.recipe,
+            own_trainer=own_trainer,
+            recipe=spec.trainer.recipe,
+            shape_version=shape_version,
             sizes=spec.trainer.sizes,
             bigram_loss=data.bigram_loss if data else None,
+        )
+
+    @classmethod
+    def of_sweep(cls, spec: Spec, status: Status) -> Self:
+        """With the data that the sweep found and the shapes that it pinned."""
+        return cls.of(
+            spec, status.data, (status.pinned.shape_version or 1) if status.pinned else SHAPE_VERSION
         )
 
     @property
     def max_tokens(self) -> float:
         return self.max_epochs * (self.unique_tokens or math.inf)
 
+    def shape(self, params: float) -> Shape:
+        return shape_near(params, self.vocab_size, self.recipe, self.shape_version)
+
     def run(self, budget: float, params: float, seed: int = 0) -> RunRow | None:
         """The run nearest to that size, or None if no whole number of sequences meets the budget."""
-        shape = shape_near(params, self.vocab_size, self.recipe) if self.recipe else None
+        shape = None if self.own_trainer else self.shape(params)
         size = shape.params(self.vocab_size) if shape else max(1, round(params))
         tokens = round(budget / (6 * size) / self.token_step) * self.token_step
         if self.max_tokens < tokens < self.max_tokens + self.token_step:
