@@ -23,9 +23,3 @@ spec:
     tiers:
       - {minFlops: 1e19, gpusPerRun: 4}
       - {minFlops: 1e20, gpusPerRun: 8}
-    podTemplate:
-      spec:
-        containers:
-          - name: trainer
-            resources:
-              requests: {cpu: "4", memory: 32Gi}

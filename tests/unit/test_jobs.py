@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from scalingsweep.api.sweep import ScalingSweep
 from scalingsweep.controller.jobs import JobDefaults, job_for
 from scalingsweep.controller.merge import merge
@@ -50,3 +52,30 @@ def test_lists_merge_by_their_keys():
     patch = {"env": [{"name": "A", "value": "2"}, {"name": "C", "value": "3"}], "args": ["b"], "drop": None}
     values = [{"name": name, "value": value} for name, value in zip("ABC", "213", strict=True)]
     assert merge(base, patch) == {"env": values, "args": ["b"]}
+
+
+def requests_of(job):
+    requests = job["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]
+    return requests.get("cpu"), requests.get("memory")
+
+
+def test_cores_and_memory_grow_with_the_gpus_of_a_pod():
+    tiers = [{"minFlops": 1e19, "gpusPerRun": 1}, {"minFlops": 1e20, "gpusPerRun": 16, "nodes": 2}]
+    assert [*map(requests_of, jobs_of(trainer={"tiers": tiers}))] == [
+        ("500m", "1Gi"),
+        ("2", "8Gi"),
+        ("16", "64Gi"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pod", "expected"),
+    [
+        ({"containers": [{"name": "trainer", "resources": {"requests": {"cpu": "1"}}}]}, ("1", "32Gi")),
+        ({"containers": [{"name": "trainer", "resources": {"limits": {"memory": "2Gi"}}}]}, ("8", None)),
+        ({"resources": {"requests": {"cpu": "1", "memory": "2Gi"}}}, (None, None)),
+    ],
+)
+def test_what_a_pod_template_states_wins(pod, expected):
+    (job,) = jobs_of(budgets=[1e18], trainer={"gpusPerRun": 4, "podTemplate": {"spec": pod}})
+    assert requests_of(job) == expected

@@ -19,7 +19,8 @@ METRICS_PORT = 9090
 RENDEZVOUS_PORT = 29500
 USER_ID = 65532
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-DEFAULT_REQUESTS = {"cpu": "500m", "memory": "1Gi"}
+# A node with 4 cores and 16 GB for each GPU still has room for its own daemons.
+CORES_PER_GPU, GIB_PER_GPU = 2, 8
 
 
 @dataclass(frozen=True)
@@ -132,9 +133,9 @@ def _essentials(sweep: ScalingSweep, task: Task, template: Object, labels: dict[
     contract = launch.contract_for(
         sweep.metadata.name, spec, sweep.status, task, hardware, storage, data_path
     )
-    gpus = {spec.trainer.gpu_resource: str(hardware.gpus // hardware.nodes) if hardware.gpus else None}
+    gpus = {spec.trainer.gpu_resource: str(hardware.gpus_per_node) if hardware.gpus else None}
     stated = _resources_in(template)
-    requests = {key: value for key, value in DEFAULT_REQUESTS.items() if key not in stated}
+    requests = {key: value for key, value in _default_requests(hardware).items() if key not in stated}
     container = {
         "name": names.TRAINER_CONTAINER,
         "image": sweep.status.pinned and sweep.status.pinned.image,
@@ -149,10 +150,18 @@ def _essentials(sweep: ScalingSweep, task: Task, template: Object, labels: dict[
     return {"metadata": {"labels": labels}, "spec": {"restartPolicy": "Never", "containers": [container]}}
 
 
+def _default_requests(hardware: launch.Hardware) -> dict[str, str]:
+    if gpus := hardware.gpus_per_node:
+        return {"cpu": str(CORES_PER_GPU * gpus), "memory": f"{GIB_PER_GPU * gpus}Gi"}
+    return {"cpu": "500m", "memory": "1Gi"}
+
+
 def _resources_in(template: Object) -> set[str]:
+    """Those that it states for the trainer's container or for the whole pod."""
     try:
-        resources = template["spec"]["containers"][0]["resources"]
-        return {*resources.get("limits", ()), *resources.get("requests", ())}
+        pod = template["spec"]
+        stated = (each.get("resources", {}) for each in (pod, pod["containers"][0]))
+        return {name for each in stated for kind in ("limits", "requests") for name in each.get(kind, ())}
     except (LookupError, TypeError, AttributeError):
         return set()  # none, or malformed, which the API server will explain
 
@@ -179,7 +188,7 @@ def _environment(sweep: ScalingSweep, job_name: str, hardware: launch.Hardware) 
         values |= {"NVIDIA_VISIBLE_DEVICES": "void", "CUDA_VISIBLE_DEVICES": ""}
         sources["OMP_NUM_THREADS"] = {"resourceFieldRef": {"resource": "requests.cpu"}}
     if hardware.nodes > 1 or hardware.gpus > 1:
-        values["PET_NPROC_PER_NODE"] = str(max(1, hardware.gpus // hardware.nodes))
+        values["PET_NPROC_PER_NODE"] = str(max(1, hardware.gpus_per_node))
     if hardware.nodes > 1:
         values |= {
             "PET_NNODES": str(hardware.nodes),

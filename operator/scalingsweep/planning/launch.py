@@ -43,6 +43,10 @@ class Hardware:
     gpus: int = 0  # over all nodes
     nodes: int = 1
 
+    @property
+    def gpus_per_node(self) -> int:
+        return self.gpus // self.nodes
+
 
 def hardware_for(spec: Spec, task: Task) -> Hardware:
     if not isinstance(task, RunRow):
@@ -100,7 +104,7 @@ def contract_for(
         context_length=spec.context_length,
         data=data,
         recipe=spec.trainer.recipe,
-        gpus=hardware.gpus // hardware.nodes,
+        gpus=hardware.gpus_per_node,
         nodes=hardware.nodes,
         folder=str(run_folder(storage, task.name)),
         cache_folder=str(storage / "cache"),
