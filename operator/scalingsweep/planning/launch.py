@@ -7,7 +7,6 @@ from scalingsweep.api.contract import INTERRUPTED_EXIT_CODE, RESULT_FILE, RESULT
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import RunRow, Status, Task
-from scalingsweep.planning.shapes import shape_near
 from scalingsweep.planning.sizing import Sizer
 
 # Slower than any working run, so only a hung one meets its deadline.
@@ -43,6 +42,10 @@ exit $code
 class Hardware:
     gpus: int = 0  # over all nodes
     nodes: int = 1
+
+    @property
+    def gpus_per_node(self) -> int:
+        return self.gpus // self.nodes
 
 
 def hardware_for(spec: Spec, task: Task) -> Hardware:
@@ -88,7 +91,7 @@ def contract_for(
     data = spec.data.model_copy(update={"path": data_path})
     if not isinstance(task, RunRow):
         return Inspection(data=data, vocab_size=spec.model.vocab_size, context_length=spec.context_length)
-    vocab_size = Sizer.of(spec, status.data).vocab_size
+    sizer = Sizer.of_sweep(spec, status)
     return Run(
         name=task.name,
         sweep=sweep,
@@ -96,12 +99,12 @@ def contract_for(
         params=int(task.params),
         tokens=int(task.tokens),
         seed=task.seed,
-        shape=task.shape or shape_near(task.params, vocab_size, spec.trainer.recipe),
-        vocab_size=vocab_size,
+        shape=task.shape or sizer.shape(task.params),
+        vocab_size=sizer.vocab_size,
         context_length=spec.context_length,
         data=data,
         recipe=spec.trainer.recipe,
-        gpus=hardware.gpus // hardware.nodes,
+        gpus=hardware.gpus_per_node,
         nodes=hardware.nodes,
         folder=str(run_folder(storage, task.name)),
         cache_folder=str(storage / "cache"),
