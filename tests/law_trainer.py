@@ -24,6 +24,9 @@ def main():
         "sample": f"{socket.gethostname()} {os.getpid()} {os.environ.get('TEST_GPUS', '')}",
     }
 
+    if points := int(os.environ.get("CURVE_POINTS", 0)):
+        result["curve"] = [{"tokens": point, "loss": 3.123456} for point in range(points)]
+
     def finish(*_):
         with open(os.environ["SCALINGSWEEP_RESULT"], "w") as file:  # noqa: PTH123
             file.write({"garbage": "loss=3", "silent": ""}.get(fault, json.dumps(result)))

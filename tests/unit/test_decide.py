@@ -12,7 +12,8 @@ from scalingsweep.api.spec import MAX_RUNS, Spec
 from scalingsweep.api.status import Phase, State, Status
 from scalingsweep.planning.decide import decide, forgive
 from scalingsweep.planning.observations import Attempt, Interruption, Observations, Stage, crash
-from scalingsweep.planning.outcomes import MAX_RESTARTS, read_result
+from scalingsweep.planning.outcomes import MAX_RESTARTS
+from scalingsweep.planning.results import read_result
 from tests.histories import play
 from tests.law_trainer import law
 from tests.simulator import DATA, NOW, attempt_at, simulate
@@ -273,3 +274,105 @@ def test_data_that_was_too_little_is_opened_again_on_the_next_try(monkeypatch):
 
 def test_an_accuracy_in_percent_does_not_stop_the_fit():
     assert simulate(spec(), lambda n, d: {"loss": law(n, d), "accuracy": 55, "exactMatch": -1}).forecasts
+
+
+@pytest.mark.parametrize(
+    ("misreport", "cause"),
+    [
+        (lambda n, d: (n / 1e6, d), "91.3M params and reported 91.3."),
+        (lambda n, d: (10 * n, d), "91.3M params and reported 913M."),
+        (lambda n, d: (n, d / 8), "1.83B tokens and reported 228M."),
+        (lambda n, d: (n, 2048 * d), "1.83B tokens and reported 3.74T."),
+    ],
+    ids=["millions", "another model", "one rank's tokens", "tokens times the context"],
+)
+def test_a_result_far_from_what_was_asked_is_a_failure(misreport, cause):
+    def trainer(*asked):
+        return dict(zip(("params", "tokens"), misreport(*asked), strict=True)) | {"loss": 3}
+
+    (run,) = simulate(ONE_RUN, trainer).runs
+    assert (run.state, run.reason, run.loss) == (State.FAILED, Reason.BAD_RESULT, None)
+    assert cause in run.message
+    assert simulate(spec(budgets=None, totalFlops=1e20), trainer).phase is Phase.FAILED
+
+
+@pytest.mark.parametrize("whole", [math.floor, math.ceil])
+def test_a_trainer_that_rounds_to_powers_of_two_works(whole):
+    def rounding(params, tokens):
+        params, tokens = (2.0 ** whole(math.log2(count)) for count in (params, tokens))
+        return {"params": params, "tokens": tokens, "loss": law(params, tokens)}
+
+    assert all(run.loss for run in simulate(spec(), rounding).runs)
+
+
+def test_a_run_that_diverged_may_have_stopped_early():
+    (run,) = simulate(ONE_RUN, lambda *_: {"tokens": 5, "loss": math.nan}).runs
+    assert run.state is State.DIVERGED
+
+
+def test_a_result_that_the_kubelet_cut_off_in_its_curve_keeps_its_loss():
+    assert read_result('{"params": 1, "tokens": 2, "loss": 3.25, "curve": [{"tokens": 1, "lo').loss == 3.25
+    with pytest.raises(ValueError, match="not JSON"):
+        read_result('{"params": 1, "tokens": 2, "loss": 3.2')
+
+
+@pytest.mark.parametrize(
+    "addition", [{"budgets": [1e18, 1e19, 1e20]}, {"seeds": [0, 1]}, {"forecast": {"verify": 1e21}}]
+)
+def test_a_sweep_whose_added_runs_all_failed_has_failed_and_keeps_its_answer(addition):
+    first = {"budgets": [1e18, 1e19], "parallelism": 8}
+    before = simulate(spec(**first))
+    after = simulate(spec(**first | addition), lambda *_: None, before)
+    assert (after.phase, after.forecasts) == (Phase.FAILED, before.forecasts)
+    assert after.progress == f"{len(before.runs)}/{len(after.runs)}"
+    assert after.condition("Failed").message.startswith("Every added run failed")
+    assert simulate(spec(**first | addition), status=forgive(after)).phase is Phase.SUCCEEDED
+    assert simulate(spec(**first), status=after).phase is Phase.SUCCEEDED
+
+
+def test_failed_runs_do_not_count_as_progress():
+    status = simulate(spec(extraSizes=0), lambda n, d: None if n > 1e9 else law(n, d))
+    assert (status.phase, status.progress) == (Phase.SUCCEEDED, "8/9")
+
+
+ESCAPES = "\x1b[2J\x1b]0;title\x07\x1b]52;c;aGk=\x1b\\\x9b31mred\x1b[0m\x08\x00\x1b"
+
+
+@pytest.mark.parametrize("stage", [Stage.FAILED, Stage.FINISHED, Stage.WAITING])
+def test_no_message_holds_a_trainers_escape_codes(stage):
+    status, task = started(ONE_RUN)
+    attempt = Attempt(task.name, 1, stage, output=ESCAPES, reason=Reason.POD_STUCK, detail=ESCAPES)
+    status = step(ONE_RUN, status, attempt).status
+    for message in status.runs[0].message, status.condition("Healthy").message:
+        assert "red\n" in message and message.replace("\n", "").isprintable()
+
+
+def test_escape_codes_are_dropped_from_a_sample_and_from_what_was_stored():
+    result = {"params": 1, "tokens": 2, "loss": 3, "sample": f"a\tb\n{ESCAPES}"}
+    assert read_result(json.dumps(result)).sample == "a\tb\nred"
+    assert (
+        Status.model_validate({"inspection": {"name": "a", "message": ESCAPES}}).inspection.message == "red"
+    )
+
+
+def inspected(fields, **ending):
+    status, task = started(fields)
+    manifest = json.dumps({"vocabSize": 256, "train": {"tokens": 1e9}})
+    return step(fields, status, replace(Attempt(task.name, 1, Stage.FINISHED, manifest), **ending)).status
+
+
+def test_an_own_trainer_keeps_to_what_its_data_states():
+    fields = spec(budgets=[1e18], sizesPerBudget=5, data={"path": "corpus"})
+    status = simulate(fields, status=inspected(fields))
+    assert status.data.vocab_size == 256
+    assert 2e9 < max(run.tokens for run in status.runs) <= 4e9
+    assert inspected(fields | {"budgets": [1e20]}).condition("Failed").reason == Reason.NOT_ENOUGH_DATA
+
+
+@pytest.mark.parametrize(
+    "ending", [{"output": ""}, {"stage": Stage.FAILED, "reason": Reason.CRASHED, "output": ""}]
+)
+def test_an_own_trainer_goes_on_when_its_data_states_nothing(ending):
+    fields = spec(data={"path": "corpus"})
+    status = simulate(fields, status=inspected(fields, **ending))
+    assert (status.phase, status.data, status.inspection.attempts) == (Phase.SUCCEEDED, None, 1)

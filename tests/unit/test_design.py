@@ -253,3 +253,32 @@ def test_the_plan_lists_the_first_round_and_says_that_verification_is_extra():
     assert {run.name for run in plan.runs} == {run.name for run in plain_sweep()[0].start}
     assert CAP + TARGET <= plan.max_flops <= 1.01 * (CAP + TARGET)
     assert "verification run is extra" in plan.notes[0]
+
+
+def rounding(params, tokens):
+    params = float(f"{params:.2g}")
+    return {"params": params, "tokens": tokens, "loss": law(params, tokens)}
+
+
+@pytest.mark.parametrize("trainer", [law, rounding])
+def test_a_seed_added_later_repeats_the_runs_that_the_cap_has_room_for_and_says_what_the_rest_need(trainer):
+    before = simulate(spec(), trainer)
+    partly = simulate(spec(seeds=[0, 1]), trainer, before)
+    assert len(before.runs) < len(partly.runs) < 2 * len(before.runs)
+    assert partly.flops_charged <= CAP
+
+    enough = float(re.search(r"Raise it to (\S+) to", " ".join(partly.notes))[1])
+    wholly = simulate(spec(seeds=[0, 1], totalFlops=enough), trainer, partly)
+    repeats = [run for run in wholly.runs if run.why.startswith("repeats")]
+    assert sorted((run.budget, run.params, run.seed) for run in repeats) == sorted(
+        (run.budget, run.params, 1) for run in before.runs
+    )
+    assert wholly.flops_charged <= enough < 2.6 * CAP
+    assert "Raise it" not in " ".join(wholly.notes)
+    assert_answers(wholly)
+
+
+def test_a_raised_cap_whose_runs_all_fail_fails_the_sweep():
+    before = simulate(spec())
+    after = simulate(spec(totalFlops=4 * CAP), lambda *_: None, before)
+    assert (after.phase, after.forecasts) == (Phase.FAILED, before.forecasts)

@@ -43,7 +43,11 @@ def test_the_first_job_neither_asks_for_nor_sees_a_gpu():
 
 
 def test_a_path_stays_text_where_the_kubelet_expands_variables():
-    (job,) = jobs_of(budgets=[1e18], data={"claimName": "corpora", "path": "/$(HOME)"})
+    first, job = jobs_of(budgets=[1e18], data={"claimName": "corpora", "path": "/$(HOME)"})
+    assert (
+        first["spec"]["template"]["spec"]["containers"][0]["command"][-1]
+        == "/data/$$(HOME)/scalingsweep.json"
+    )
     assert json.loads(trainer_of(job)[1]["SCALINGSWEEP_RUN"])["data"]["path"] == "/data/$$(HOME)"
 
 
@@ -79,3 +83,22 @@ def test_cores_and_memory_grow_with_the_gpus_of_a_pod():
 def test_what_a_pod_template_states_wins(pod, expected):
     (job,) = jobs_of(budgets=[1e18], trainer={"gpusPerRun": 4, "podTemplate": {"spec": pod}})
     assert requests_of(job) == expected
+
+
+def test_the_first_job_waits_in_the_queue_and_binds_no_storage():
+    trainer = {"queueName": "research", "command": None}
+    jobs = jobs_of(budgets=[1e10], storage={"claimName": "sweeps"}, trainer=trainer)
+    assert [job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] for job in jobs] == ["research"] * 2
+    assert ["persistentVolumeClaim" in json.dumps(job) for job in jobs] == [False, True]
+
+
+def test_a_template_can_do_without_the_wrapper_and_sidecars_leave_less_room_for_a_result():
+    def commands(*containers):
+        trainer = {"podTemplate": {"spec": {"containers": list(containers)}}}
+        jobs = jobs_of(budgets=[1e18], data={"path": "/corpus"}, trainer=trainer)
+        return [job["spec"]["template"]["spec"]["containers"][0]["command"] for job in jobs]
+
+    first, run = commands({"name": "trainer", "command": ["train"]})
+    assert (first[0], run) == ("sh", ["train"])
+    assert "4096" in commands()[1]
+    assert "2048" in commands(*({"name": name} for name in ("trainer", "a", "b", "c")))[1]

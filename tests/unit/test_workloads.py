@@ -119,3 +119,16 @@ def test_the_probe_notices_a_deaf_watch_and_a_stuck_reconcile(monkeypatch):
     with health.working():
         assert "reconcile" in health.problem(STUCK_SECONDS + 1)
     assert health.problem(1e9) is None
+
+
+def test_an_attempt_has_the_image_that_each_of_its_pods_first_reported():
+    def reporting(image_id, asked="trainer:1", **options):
+        body = pod(**options)
+        body["status"]["containerStatuses"][0]["imageID"] = image_id
+        body["spec"]["containers"] = [{"name": "trainer", "image": asked}]
+        return body
+
+    pods = reporting(""), reporting("sha256:a"), reporting("sha256:b"), reporting("sha256:c", index=1)
+    assert attempt_of(job(completions=2), *pods).image_ids == {"sha256:a", "sha256:c"}
+    by_digest = reporting("mirror@sha256:e", asked="trainer@sha256:d")
+    assert attempt_of(job(), by_digest).image_ids == {"trainer@sha256:d"}

@@ -554,7 +554,7 @@ spec:
                       description: The generation of the spec that this is about.
               progress:
                 type: string
-                description: Runs ended, out of those planned so far.
+                description: Runs that have finished, out of those planned so far. A failed run has not finished.
               columns:
                 description: Rounded figures for `kubectl get`.
                 required:
@@ -601,6 +601,15 @@ spec:
                   shapeVersion:
                     type: integer
                     description: 'The version of the rules that give a size its shape. Left out: 1.'
+                  imageId:
+                    type: string
+                    description: What the kubelet found under `image` for the first run. Every other run must have
+                      the same.
+                  files:
+                    type: object
+                    description: Under `run`, a digest of each file that `trainer.command` names.
+                    additionalProperties:
+                      type: string
               inspection:
                 description: The first task, which opens the data.
                 required:
@@ -788,6 +797,12 @@ spec:
                     flopsLost:
                       type: number
                       description: 'The FLOPs of its failed attempts: each in full, unless it reported less.'
+                    discarded:
+                      type: integer
+                      description: The last attempt whose work was discarded, as its image was not the sweep's.
+                    addedAfter:
+                      type: integer
+                      description: 'For a run added to a sweep that had ended: how many runs had finished by then.'
                     flag:
                       type: string
                       description: A doubt about its result.

@@ -11,6 +11,7 @@ from scalingsweep.api.base import Model, Positive
 from scalingsweep.api.recipe import Recipe
 from scalingsweep.api.section import Section
 from scalingsweep.api.shape import Shape
+from scalingsweep.api.text import Printable
 from scalingsweep.api.training import Data
 
 RUN_VARIABLE = "SCALINGSWEEP_RUN"
@@ -160,7 +161,7 @@ class Result(Model):
     """The share of the GPUs' peak FLOP/s that the run used."""
     curve: tuple[CurvePoint, ...] | None = None
     """A few dozen points of the training loss."""
-    sample: str | None = None
+    sample: Printable | None = None
     """A short text that the model wrote."""
 
     @model_validator(mode="before")

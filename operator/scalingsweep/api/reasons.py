@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import Self
 
+from scalingsweep.api.text import printable
+
 
 class Reason(StrEnum):
     advice: str
@@ -14,7 +16,7 @@ class Reason(StrEnum):
         return reason
 
     def explain(self, detail: str) -> str:
-        return f"{detail.rstrip()}\n{self.advice}".strip()
+        return f"{printable(detail).rstrip()}\n{self.advice}".strip()
 
     # A run is waiting.
     NO_GPU = (
@@ -36,6 +38,7 @@ class Reason(StrEnum):
     CLAIM_UNUSABLE = "ClaimUnusable", "Use a ReadWriteMany claim, or one pod at a time."
     POD_REFUSED = "PodRefused", "Change trainer.podTemplate to what the namespace allows and has."
     BAD_DATA = "BadData", "Correct spec.data or the files."
+    IMAGE_CHANGED = "ImageChanged", "Put the first image back under that tag, or start a new sweep."
 
     # A run failed.
     CRASHED = "Crashed", "Put right what the log shows."
@@ -54,6 +57,10 @@ class Reason(StrEnum):
 
     # The sweep can't go on.
     INVALID_SPEC = "InvalidSpec", "Correct the field that is named."
+    FILE_CHANGED = (
+        "FileChanged",
+        "Put it back as it was. If the change moves no run's loss, pass --accept-change FILE.",
+    )
     NOT_ENOUGH_DATA = (
         "NotEnoughData",
         "Drop the budget, add data, lower tokensPerParam or raise data.maxEpochs.",
@@ -68,6 +75,7 @@ SET_UP_FAULTS = frozenset(
         Reason.CLAIM_UNUSABLE,
         Reason.POD_REFUSED,
         Reason.BAD_DATA,
+        Reason.IMAGE_CHANGED,
     }
 )
 RETRY_ADVICE = "To try failed runs again, raise trainer.maxRetries, or repeat `scalingsweep run`."

@@ -9,6 +9,7 @@ from scalingsweep.api.contract import DataFacts
 from scalingsweep.api.laws import Forecast, Laws
 from scalingsweep.api.plans import Interval
 from scalingsweep.api.shape import Shape
+from scalingsweep.api.text import Printable
 
 
 class Phase(StrEnum):
@@ -36,7 +37,7 @@ class Condition(Model):
     """Whether it holds."""
     reason: str
     """Why, in one word."""
-    message: str = ""
+    message: Printable = ""
     """Why, and what to do."""
     last_transition_time: datetime
     """When `status` last changed."""
@@ -63,7 +64,7 @@ class Task(Model):
     """How far it had got when it was last interrupted."""
     reason: str | None = None
     """What holds it up, or why it failed."""
-    message: str | None = None
+    message: Printable | None = None
     """The cause, and what to do."""
     since: datetime | None = None
     """When `reason` was first seen."""
@@ -106,6 +107,10 @@ class RunRow(Task):
     """Why it was added."""
     flops_lost: float | None = None
     """The FLOPs of its failed attempts: each in full, unless it reported less."""
+    discarded: int | None = None
+    """The last attempt whose work was discarded, as its image was not the sweep's."""
+    added_after: int | None = None
+    """For a run added to a sweep that had ended: how many runs had finished by then."""
     flag: str | None = None
     """A doubt about its result."""
 
@@ -119,6 +124,10 @@ class Pinned(Model):
     """A digest of each field of the spec that decides results."""
     shape_version: int | None = None
     """The version of the rules that give a size its shape. Left out: 1."""
+    image_id: str | None = None
+    """What the kubelet found under `image` for the first run. Every other run must have the same."""
+    files: dict[str, str] | None = None
+    """Under `run`, a digest of each file that `trainer.command` names."""
 
 
 class Verification(Model):
@@ -163,7 +172,7 @@ class Status(Model):
     conditions: tuple[Condition, ...] = ()
     """`kubectl wait --for=condition=Complete` waits for the answer."""
     progress: str | None = None
-    """Runs ended, out of those planned so far."""
+    """Runs that have finished, out of those planned so far. A failed run has not finished."""
     columns: Columns | None = None
     flops_spent: float = 0
     """The FLOPs of the runs that have finished."""

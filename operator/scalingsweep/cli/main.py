@@ -7,6 +7,7 @@ import typer
 
 from scalingsweep import __version__
 from scalingsweep.api.base import UserError
+from scalingsweep.api.text import printable
 from scalingsweep.cli import data, fit, operator, plan, report, run, status
 
 app = typer.Typer(
@@ -31,4 +32,4 @@ def main() -> None:
     try:
         app()
     except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(printable(f"error: {error}"))

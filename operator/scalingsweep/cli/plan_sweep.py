@@ -1,16 +1,20 @@
 """`scalingsweep plan sweep.yaml`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from scalingsweep.api.manifest import read_manifest
+from scalingsweep.api.spec import Spec
 from scalingsweep.api.units import format_flops
 from scalingsweep.cli.output import Format, print_json, stdout
 from scalingsweep.cli.sweep_view import runs_table
-from scalingsweep.planning.preview import preview
+from scalingsweep.local.data import local_facts
+from scalingsweep.planning.preview import Preview, preview
+from scalingsweep.planning.sizing import Unplannable
 
 
 def show_sweep_plan(path: Path, output: Format) -> None:
-    plan = preview(read_manifest(path).spec)
+    plan = _preview_here(read_manifest(path).spec)
     if output is Format.json:
         print_json(plan.to_dict())
         return
@@ -29,3 +33,11 @@ def show_sweep_plan(path: Path, output: Format) -> None:
         stdout.print(f"At most {plan.max_runs} runs and {most} FLOPs, with added sizes{check}.")
     for note in plan.notes:
         stdout.print(note)
+
+
+def _preview_here(spec: Spec) -> Preview:
+    if spec.data.built_in:
+        # Its size is known to within a few percent, which matters only to a budget that needs it all.
+        with suppress(Unplannable):
+            return preview(spec)
+    return preview(spec, local_facts(spec))

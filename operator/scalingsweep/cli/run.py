@@ -14,6 +14,12 @@ def run(
     out: Annotated[
         Path | None, typer.Option(help="The folder for results and checkpoints. Left out: out/NAME.")
     ] = None,
+    accept_change: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="A file of trainer.command whose change moves no run's loss; repeatable."
+        ),
+    ] = None,
     output: OutputOption = Format.table,
 ) -> None:
     """Run a sweep on this machine's GPUs or cores. Run again, it resumes."""
@@ -27,7 +33,9 @@ def run(
 
     sweep = read_manifest(manifest).model_copy(update={"status": Status()})
     folder = SweepFolder(out or Path("out", sweep.metadata.name))
-    runner = Runner(sweep, folder, Machine.detect())
+    runner = Runner(
+        sweep, folder, Machine.detect(), accept_change or (), lambda line: stderr.print(line, soft_wrap=True)
+    )
     device = "the GPUs" if runner.spec.trainer.gpus_per_run else "the CPU"
     stderr.print(f"Running {sweep.metadata.name} on {device}, {runner.spec.parallelism} at a time")
     with Follower(folder.read_progress) as follower:

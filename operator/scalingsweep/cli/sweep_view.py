@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich import box
 from rich.table import Table
 
-from scalingsweep.api.status import Phase, RunRow, Status, Verification
+from scalingsweep.api.status import Phase, RunRow, State, Status, Verification
 from scalingsweep.api.sweep import ScalingSweep
 from scalingsweep.api.units import format_count, format_flops
 from scalingsweep.cli.answer import show_answer
@@ -17,7 +17,9 @@ def show_sweep(sweep: ScalingSweep, output: Format) -> None:
         print_json(sweep.to_dict())
         return
     status = sweep.status
-    spent = f"{status.progress or '0/0'} runs, {format_flops(status.flops_spent)} FLOPs spent"
+    failed = sum(run.state is State.FAILED for run in status.runs)
+    runs = f"{status.progress or '0/0'} runs" + (f" ({failed} failed)" if failed else "")
+    spent = f"{runs}, {format_flops(status.flops_spent)} FLOPs spent"
     stdout.print(f"{sweep.metadata.name}: {status.phase}, {spent}", style="bold")
     if (data := status.data) and data.bigram_loss:
         floors = (

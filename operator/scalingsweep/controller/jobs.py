@@ -3,18 +3,24 @@
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from scalingsweep.api.contract import METRICS_PORT_VARIABLE, RESULT_VARIABLE, RUN_VARIABLE
+from scalingsweep.api.contract import MAX_RESULT_BYTES, METRICS_PORT_VARIABLE, RESULT_VARIABLE, RUN_VARIABLE
+from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import RunRow, Task
 from scalingsweep.api.sweep import Metadata, ScalingSweep
 from scalingsweep.controller import names
 from scalingsweep.controller.cluster import Object
 from scalingsweep.controller.merge import merge
 from scalingsweep.planning import launch
+from scalingsweep.planning.images import image_for
+from scalingsweep.planning.keeper import keeper_for
 from scalingsweep.planning.sizing import digest
+from scalingsweep.planning.stated_data import reader_for
 
 DATA_MOUNT = PurePosixPath("/data")
 STORAGE_MOUNT = PurePosixPath("/storage")
 RESULT_PATH = "/dev/termination-log"
+POD_MESSAGE_BYTES = 12 * 1024  # the kubelet shares this among all of a pod's containers
+INJECTED_CONTAINERS = 2  # that a service mesh may add
 METRICS_PORT = 9090
 RENDEZVOUS_PORT = 29500
 USER_ID = 65532
@@ -52,7 +58,7 @@ def job_for(sweep: ScalingSweep, task: Task, defaults: JobDefaults, one_node: bo
     template = _pod_template(sweep, task, name, defaults, one_node)
     template = merge(template, trainer.pod_template or {})
     template = merge(template, _essentials(sweep, task, template, metadata["labels"]))
-    if trainer.queue_name and isinstance(task, RunRow):
+    if trainer.queue_name:
         metadata["labels"] = metadata["labels"] | {QUEUE_LABEL: trainer.queue_name}
     # Retries are `decide`'s. Only an eviction is the Job's to get over, even with the operator down.
     spec: Object = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": template}
@@ -76,7 +82,7 @@ def _pod_template(
     sweep: ScalingSweep, task: Task, job_name: str, defaults: JobDefaults, one_node: bool
 ) -> Object:
     spec, hardware = sweep.spec, launch.hardware_for(sweep.spec, task)
-    volumes, mounts = _volumes(sweep)
+    volumes, mounts = _volumes(sweep, task)
     container = {
         "name": names.TRAINER_CONTAINER,
         **_command(sweep, task),
@@ -126,27 +132,26 @@ def _pod_template(
 def _essentials(sweep: ScalingSweep, task: Task, template: Object, labels: dict[str, str]) -> Object:
     """What the operator relies on, so that no pod template can undo it."""
     spec, hardware = sweep.spec, launch.hardware_for(sweep.spec, task)
-    data_path = (
-        str(DATA_MOUNT / (spec.data.path or "").lstrip("/")) if spec.data.claim_name else spec.data.path
-    )
     storage = _storage_of(sweep.metadata)
     contract = launch.contract_for(
-        sweep.metadata.name, spec, sweep.status, task, hardware, storage, data_path
+        sweep.metadata.name, spec, sweep.status, task, hardware, storage, _data_path(spec)
     )
     gpus = {spec.trainer.gpu_resource: str(hardware.gpus_per_node) if hardware.gpus else None}
     stated = _resources_in(template)
     requests = {key: value for key, value in _default_requests(hardware).items() if key not in stated}
     container = {
         "name": names.TRAINER_CONTAINER,
-        "image": sweep.status.pinned and sweep.status.pinned.image,
+        "image": image_for(sweep.status, task),
         "env": [
-            {"name": RUN_VARIABLE, "value": contract.to_json().replace("$", "$$")},  # or $(X) would expand
+            {"name": RUN_VARIABLE, "value": _as_text(contract.to_json())},
             {"name": RESULT_VARIABLE, "value": RESULT_PATH},
         ],
         "resources": {"limits": gpus, "requests": requests | gpus},
         "terminationMessagePath": RESULT_PATH,
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
+    if spec.trainer.command and not isinstance(task, RunRow):
+        container |= _command(sweep, task)  # a command in the template would start the training
     return {"metadata": {"labels": labels}, "spec": {"restartPolicy": "Never", "containers": [container]}}
 
 
@@ -170,14 +175,34 @@ def _storage_of(sweep: Metadata) -> PurePosixPath:
     return STORAGE_MOUNT / f"{sweep.name}-{(sweep.uid or '')[:8]}"
 
 
+def _data_path(spec: Spec) -> str | None:
+    return str(DATA_MOUNT / (spec.data.path or "").lstrip("/")) if spec.data.claim_name else spec.data.path
+
+
 def _command(sweep: ScalingSweep, task: Task) -> Object:
-    own = sweep.spec.trainer.command
-    if own is None:
+    spec, pinned = sweep.spec, sweep.status.pinned
+    if (own := spec.trainer.command) is None:
         module = launch.TRAINER_MODULE if isinstance(task, RunRow) else launch.INSPECTION_MODULE
         return {"command": ["python", "-m", module]}
-    if sweep.spec.storage.claim_name:
-        return {"command": launch.keeper_for(task, _storage_of(sweep.metadata)), "args": list(own)}
-    return {"command": list(own)}
+    if not isinstance(task, RunRow):
+        return {"command": [_as_text(word) for word in reader_for(_data_path(spec) or "")]}
+    keeper = keeper_for(task, launch.folder_of(_storage_of(sweep.metadata), task), _max_result_bytes(spec))
+    if spec.storage.claim_name:
+        return {"command": keeper, "args": list(own)}
+    # A sweep that began with no wrapper, before shapes had versions, may have an image with no shell.
+    return {"command": [*keeper, *own] if pinned and pinned.shape_version else list(own)}
+
+
+def _max_result_bytes(spec: Spec) -> int:
+    pod = (spec.trainer.pod_template or {}).get("spec")
+    lists = [pod.get(key) for key in ("containers", "initContainers")] if isinstance(pod, dict) else []
+    containers = max(1, sum(len(each) for each in lists if isinstance(each, list)))
+    return min(MAX_RESULT_BYTES, POD_MESSAGE_BYTES // (containers + INJECTED_CONTAINERS))
+
+
+def _as_text(value: str) -> str:
+    """Or the kubelet would expand $(X) in it."""
+    return value.replace("$", "$$")
 
 
 def _environment(sweep: ScalingSweep, job_name: str, hardware: launch.Hardware) -> list[Object]:
@@ -202,8 +227,10 @@ def _environment(sweep: ScalingSweep, job_name: str, hardware: launch.Hardware) 
     ]
 
 
-def _volumes(sweep: ScalingSweep) -> tuple[list[Object], list[Object]]:
-    data, storage = sweep.spec.data.claim_name, sweep.spec.storage.claim_name
+def _volumes(sweep: ScalingSweep, task: Task) -> tuple[list[Object], list[Object]]:
+    data = sweep.spec.data.claim_name
+    # The first Job keeps nothing, and a claim that waits for its first pod would be bound to that one's node.
+    storage = sweep.spec.storage.claim_name if isinstance(task, RunRow) else None
     sources: Object = {
         "scalingsweep-tmp": {"emptyDir": {}},
         "scalingsweep-shm": {"emptyDir": {"medium": "Memory"}},  # for NCCL

@@ -27,6 +27,7 @@ class Pod:
     scheduled: bool
     disrupted: bool  # evicted or pre-empted
     due_to_end: datetime | None  # it has been deleted, and this is the end of its grace period
+    image_id: str | None  # the trainer's, once it has started
     attempt: Attempt
 
     @classmethod
@@ -56,6 +57,8 @@ class Pod:
             scheduled="nodeName" in body["spec"],
             disrupted=disrupted,
             due_to_end=datetime.fromisoformat(deleted) if deleted else None,
+            # The runtime may name the image otherwise once its tag has moved on.
+            image_id=(before and before.image_id) or _image_id(body),
             attempt=attempt,
         )
 
@@ -67,6 +70,16 @@ class Pod:
 def _states(status: Object) -> Object:
     containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     return {container["name"]: container.get("state", {}) for container in containers}
+
+
+def _image_id(body: Object) -> str | None:
+    def trainer_in(containers: list[Object]) -> Object:
+        return next((each for each in containers if each.get("name") == names.TRAINER_CONTAINER), {})
+
+    reported: str = trainer_in(body.get("status", {}).get("containerStatuses", [])).get("imageID", "")
+    asked: str = trainer_in(body["spec"]["containers"]).get("image", "")
+    # A node that has one image under several digests reports any of them.
+    return (asked if "@" in asked else reported) if reported else None
 
 
 def _attempt(name: str, number: int, body: Object, conditions: Object) -> Attempt:

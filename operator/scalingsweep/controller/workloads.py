@@ -106,9 +106,10 @@ class Workloads:
             if job_uid not in self.jobs:
                 left = replace(_from_pods(pods, now) or _interrupted(pods[0].attempt, pods), stopping=True)
                 if left.live or (left.name, left.number) in running:
-                    attempts[left.name] = left
+                    attempts[left.name] = replace(left, image_ids=_image_ids(pods))
         for job in self.jobs.values():
-            attempt = self._from_job(job, pods_by_job[job.uid], now)
+            pods = pods_by_job[job.uid]
+            attempt = replace(self._from_job(job, pods, now), image_ids=_image_ids(pods))
             attempts[job.task] = replace(attempt, stopping=job.deleting, outdated=job.placement != placement)
         return attempts
 
@@ -135,6 +136,10 @@ class Workloads:
 
 def _running(status: Status) -> set[tuple[str, int]]:
     return {(task.name, task.attempts) for task in status.tasks if task.state is State.RUNNING}
+
+
+def _image_ids(pods: list[Pod]) -> frozenset[str]:
+    return frozenset(pod.image_id for pod in pods if pod.image_id)
 
 
 def _from_pods(pods: list[Pod], now: datetime) -> Attempt | None:

@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -23,7 +24,7 @@ class SweepFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / ".lock").open("w") as lock:
+        with (self.path / ".lock").open("a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -32,6 +33,13 @@ class SweepFolder:
 
     def of_run(self, name: str) -> Path:
         return Path(run_folder(self.path, name))
+
+    def set_runs_aside(self) -> Path:
+        """Moves their logs and checkpoints to where no run will take them up."""
+        aside = self.path / f"discarded-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+        if (runs := self.of_run("")).exists():
+            runs.rename(aside)
+        return aside
 
     def read_sweep(self) -> ScalingSweep | None:
         path = self.path / SWEEP_FILE

@@ -1,23 +1,27 @@
 """Observes workers, calls `decide`, and acts, until the sweep ends or is told to stop."""
 
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import RUN_VARIABLE
-from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import Phase, RunRow, State, Task
+from scalingsweep.api.status import Phase, RunRow, State, Status, Task
 from scalingsweep.api.sweep import ScalingSweep
+from scalingsweep.local.command_files import digests_of
+from scalingsweep.local.data import local_path
 from scalingsweep.local.folder import SweepFolder
 from scalingsweep.local.machine import Machine
-from scalingsweep.local.worker import FORK_SERVER, Program, Worker
+from scalingsweep.local.resume import resumed, with_files_settled
+from scalingsweep.local.worker import FORK_SERVER, MAX_OUTPUT_BYTES, Program, Worker
 from scalingsweep.planning import launch
-from scalingsweep.planning.decide import decide, forgive
+from scalingsweep.planning.decide import decide
+from scalingsweep.planning.keeper import keeper_for
 from scalingsweep.planning.observations import Observations
+from scalingsweep.planning.pins import edited_files
+from scalingsweep.planning.stated_data import reader_for
 
 TICK_SECONDS = 0.5
 COMMAND_MAIN = "scalingsweep.cli.main"  # multiprocessing imports the main script again in every worker
@@ -25,10 +29,20 @@ TRAINER_MAIN = f"{launch.TRAINER_MODULE}.main"
 
 
 class Runner:
-    def __init__(self, manifest: ScalingSweep, folder: SweepFolder, machine: Machine) -> None:
+    def __init__(
+        self,
+        manifest: ScalingSweep,
+        folder: SweepFolder,
+        machine: Machine,
+        accepted: Iterable[Path] = (),
+        tell: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        """`accepted` names the pinned files whose changes move no loss. `tell` shows the user a line."""
+        self.accepted, self.tell = {path.resolve() for path in accepted}, tell
         self.sweep, self.folder, self.machine = manifest, folder, machine
         self.spec = machine.fit(manifest.spec)
         self.workers: dict[str, Worker] = {}
+        self.stored: Status | None = None  # what the folder holds
         self.interrupts = 0
 
     def run(self, on_tick: Callable[[ScalingSweep], None]) -> ScalingSweep:
@@ -54,11 +68,25 @@ class Runner:
         stored = self.folder.read_sweep()
         if stored is None:
             return
-        status = forgive(stored.status)
-        preview = decide(self.spec, status, Observations(datetime.now(UTC))).status.condition("Failed")
-        if preview and preview.reason == Reason.INVALID_SPEC:
-            raise UserError(f"{preview.message} Or choose another --out than {self.folder.path}.")
+        self.stored, seen = stored.status, self._observe()
+        status = with_files_settled(stored.status, seen, self.accepted, training=False)
+        edited = ", ".join(edited_files(status, seen))
+        if edited and not any(run.trained for run in status.runs):
+            aside = self.folder.set_runs_aside()
+            self.tell(
+                f"{edited} changed before any run finished: starting afresh. The old runs are in {aside}."
+            )
+            return
+        status = resumed(stored.model_copy(update={"status": status}), self.spec, seen, self.folder.path)
+        if edited:
+            self.tell(
+                f"{edited} changed after these runs were trained. To train it anew, choose another --out."
+            )
         self.sweep = self.sweep.model_copy(update={"status": status})
+
+    def _observe(self) -> Observations:
+        attempts = tuple(worker.observe() for worker in self.workers.values())
+        return Observations(datetime.now(UTC), attempts, files=digests_of(self.spec))
 
     def _step(self) -> bool:
         """Returns whether anything happened, in which case there may be more to do at once."""
@@ -66,13 +94,14 @@ class Runner:
             for worker in self.workers.values():
                 worker.kill()
         spec = self.spec.model_copy(update={"suspend": True}) if self.interrupts else self.spec
-        attempts = tuple(worker.observe() for worker in self.workers.values())
-        decision = decide(spec, self.sweep.status, Observations(datetime.now(UTC), attempts))
+        seen = self._observe()
+        status = with_files_settled(self.sweep.status, seen, self.accepted, training=bool(self.workers))
+        decision = decide(spec, status, seen)
         for name, result in decision.results.items():
             self.folder.write_result(name, result)
-        changed = decision.status != self.sweep.status
+        changed = decision.status != self.stored
+        self.stored, self.sweep = decision.status, self.sweep.model_copy(update={"status": decision.status})
         if changed:
-            self.sweep = self.sweep.model_copy(update={"status": decision.status})
             self.folder.write_sweep(self.sweep)
         for attempt in decision.stop:
             if attempt.live:
@@ -90,7 +119,7 @@ class Runner:
         gpus = tuple(gpu for gpu in self.machine.gpus if gpu not in taken)[: hardware.gpus]
         if len(gpus) < hardware.gpus:
             return  # `decide` asks again for as long as it sees no attempt
-        data_path = spec.data.path and str(Path(spec.data.path).expanduser().absolute())
+        data_path = local_path(spec)
         name = self.sweep.metadata.name
         contract = launch.contract_for(name, spec, status, task, hardware, self.folder.path, data_path)
         at_once = min(
@@ -101,13 +130,20 @@ class Runner:
             "CUDA_VISIBLE_DEVICES": ",".join(gpus),
             "OMP_NUM_THREADS": str(_threads(task, self.machine.cores // at_once)),
         }
-        target: str | list[str] = TRAINER_MAIN if isinstance(task, RunRow) else launch.INSPECTION_MODULE
-        if spec.trainer.command:
-            target = [*launch.keeper_for(task, self.folder.path), *spec.trainer.command]
         program = Program(
-            target, environment, self.folder.of_run(task.name), launch.deadline_seconds(spec, task)
+            self._target(task),
+            environment,
+            self.folder.of_run(task.name),
+            launch.deadline_seconds(spec, task),
         )
         self.workers[task.name] = Worker(task, program, gpus)
+
+    def _target(self, task: Task) -> str | list[str]:
+        if (command := self.spec.trainer.command) is None:
+            return TRAINER_MAIN if isinstance(task, RunRow) else launch.INSPECTION_MODULE
+        if not isinstance(task, RunRow):
+            return reader_for(local_path(self.spec) or "")
+        return [*keeper_for(task, self.folder.of_run(task.name), MAX_OUTPUT_BYTES), *command]
 
     def _end_workers(self) -> None:
         for worker in self.workers.values():

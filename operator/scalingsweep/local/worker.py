@@ -21,9 +21,9 @@ from scalingsweep.planning.launch import grace_seconds
 from scalingsweep.planning.observations import Attempt, Interruption, Stage, crash
 
 LOG_FILE = "log.txt"
-OUTPUT_FILE = "output.json"
+OUTPUT_FILE = ".scalingsweep-output.json"  # a name that no trainer gives a file of its own
 LOG_TAIL_BYTES = 2048
-MAX_OUTPUT_BYTES = 1 << 20
+MAX_OUTPUT_BYTES = 1 << 24
 
 FORK_SERVER = multiprocessing.get_context("forkserver")
 

@@ -11,6 +11,7 @@ from scalingsweep.api.status import RunRow, State, Status, Verification
 from scalingsweep.api.units import format_count, format_flops
 from scalingsweep.laws.runs import Point
 from scalingsweep.planning.plateau import past_plateau
+from scalingsweep.planning.seeds import notes_on_seeds
 from scalingsweep.planning.sizing import Sizer, digest
 
 ON_BUDGET = 0.05  # a trainer that strays further from a budget has left its IsoFLOP curve
@@ -86,6 +87,7 @@ def analyse_sweep(spec: Spec, status: Status) -> SweepAnalysis:
     notes = (
         *analysis.notes,
         *_data_needed(spec, analysis.forecasts, sizer.unique_tokens),
+        *notes_on_seeds(spec, sizer, status.runs),
         *_left_out_notes(status.runs, left_out),
     )
     fitted = {name: point for name, point in fit_of.items() if name not in left_out}
@@ -126,8 +128,8 @@ def _design_inputs(status: Status, spec: Spec) -> str:
 
 def _fit_inputs(status: Status, spec: Spec) -> str:
     """In two parts, so that a new version fits a finished sweep again but trains nothing more for it."""
-    diverged = sum(run.state is State.DIVERGED and not run.verifies for run in status.runs)
-    return f"{_design_inputs(status, spec)}-{digest([ANSWER_VERSION, diverged])}"
+    ended = sum(not run.verifies for run in status.runs if run.ended)
+    return f"{_design_inputs(status, spec)}-{digest([ANSWER_VERSION, ended, sorted(set(spec.seeds))])}"
 
 
 def with_answer(status: Status, spec: Spec) -> Status:

@@ -109,6 +109,8 @@ def _given_up(run: RunRow, spec: Spec, cap: float, lost: float) -> RunRow:
         "message": message,
         "since": None,
         "failures": spec.trainer.max_retries + 1,
+        # A run that a lower cap takes back is no addition that failed.
+        "added_after": run.added_after if _is_retry(run) else None,
     }
     return run.model_copy(
         update={"state": State.FAILED, "flops_lost": (run.flops_lost or 0) + lost} | trouble

@@ -8,17 +8,20 @@ from typing import Any
 
 from scalingsweep.api.contract import DataFacts, Result
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.spec import DEFAULT_PARALLELISM, MAX_RUNS, RESULT_SETTING_MESSAGE, Spec
-from scalingsweep.api.status import Phase, Pinned, RunRow, State, Status, Task
+from scalingsweep.api.spec import DEFAULT_PARALLELISM, MAX_RUNS, Spec
+from scalingsweep.api.status import Phase, RunRow, State, Status, Task
 from scalingsweep.planning.answer import is_designed, with_answer
 from scalingsweep.planning.cap import hold_to_cap
 from scalingsweep.planning.design import next_round
 from scalingsweep.planning.grid import grid_runs
+from scalingsweep.planning.images import hold_to_image
 from scalingsweep.planning.observations import Attempt, Decision, Observations, Stage
 from scalingsweep.planning.outcomes import advance, requeue
+from scalingsweep.planning.pins import edited_files, pin
 from scalingsweep.planning.queue import fatal_failure, next_tasks
-from scalingsweep.planning.shapes import SHAPE_VERSION
-from scalingsweep.planning.sizing import Sizer, Unplannable, digest
+from scalingsweep.planning.seeds import affordable_repeats
+from scalingsweep.planning.sizing import Sizer, Unplannable
+from scalingsweep.planning.stated_data import may_state_more
 from scalingsweep.planning.summary import Halt, summarise
 
 
@@ -26,11 +29,12 @@ def decide(spec: Spec, status: Status, seen: Observations) -> Decision:
     if seen.generation != status.observed_generation:
         status = _forget_unusable_data(status)
     attempts = {attempt.name: attempt for attempt in seen.attempts}
-    status, results = _absorb(status, spec, attempts, seen)
+    status, outcomes = hold_to_image(status, attempts, seen.now)
+    status, results = _absorb(status, spec, outcomes, seen)
     status, waiting = hold_to_cap(_retry(status, spec), spec)
     try:
-        status = _plan(_pin(status, spec, seen.default_image), spec)
-        halt = Halt.over(failed) if (failed := fatal_failure(status)) else None
+        status = _mark_added(_plan(pin(status, spec, seen), spec), before=status)
+        halt = _halt(status, seen)
     except Unplannable as refusal:
         halt = Halt(refusal.reason, str(refusal))
 
@@ -87,7 +91,7 @@ def _absorb(
         nonlocal data, failures
         if task.name not in attempts:
             return task
-        after, answer = advance(task, attempts[task.name], spec.trainer, status.flops_spent > 0, seen.now)
+        after, answer = advance(task, attempts[task.name], spec, status.flops_spent > 0, seen.now)
         failures += after.state is State.FAILED and not task.ended
         if isinstance(answer, DataFacts):
             data = answer
@@ -110,28 +114,37 @@ def _retry(status: Status, spec: Spec) -> Status:
     return status.model_copy(update={"failure_streak": 0})
 
 
-def _pin(status: Status, spec: Spec, default_image: str | None) -> Status:
-    """Fixes what decides results. Until a run has finished, changing it starts the sweep afresh."""
-    settings = {path: digest(value) for path, value in spec.result_settings().items()}
-    trained = any(run.trained for run in status.runs)
-    if status.pinned and status.pinned.settings != settings:
-        if trained:
-            changed = sorted({path for path, _ in settings.items() ^ status.pinned.settings.items()})
-            raise Unplannable(Reason.INVALID_SPEC, f"spec.{changed[0]}: {RESULT_SETTING_MESSAGE}.")
-        status = Status(conditions=status.conditions)
-    in_use = any(task.state is State.RUNNING and not task.since for task in status.tasks)
-    if status.pinned and (trained or status.data or in_use):
+def _halt(status: Status, seen: Observations) -> Halt | None:
+    if (edited := edited_files(status, seen)) and not all(task.ended for task in status.tasks):
+        detail = (
+            f"{edited[0]} has changed since the sweep began, so new runs could not be compared with the old."
+        )
+        return Halt(Reason.FILE_CHANGED, Reason.FILE_CHANGED.explain(detail))
+    return Halt.over(failed) if (failed := fatal_failure(status)) else None
+
+
+def _mark_added(status: Status, before: Status) -> Status:
+    """Marks the runs that reopen a sweep, so that it can tell when none of them finishes."""
+    finished = sum(run.trained for run in before.runs)
+    if not finished or before.phase not in (Phase.SUCCEEDED, Phase.FAILED):
         return status
-    pinned = status.pinned or Pinned(settings=settings)
-    # Runs that are planned keep their shapes: one may have a checkpoint.
-    shape_version = pinned.shape_version if status.runs else SHAPE_VERSION
-    update = {"image": spec.trainer.image or default_image, "shape_version": shape_version}
-    return status.with_pins(pinned.model_copy(update=update))
+    known = {run.name for run in before.runs}
+    runs = (
+        run if run.name in known else run.model_copy(update={"added_after": finished}) for run in status.runs
+    )
+    return status.model_copy(update={"runs": tuple(runs)})
+
+
+def _needs_inspection(status: Status, spec: Spec) -> bool:
+    if spec.trainer.command is None:
+        return status.data is None
+    # Once runs are planned, new facts would change them.
+    return may_state_more(spec) and not status.runs and not (status.inspection and status.inspection.trained)
 
 
 def _plan(status: Status, spec: Spec) -> Status:
     sizer = Sizer.of_sweep(spec, status)
-    if spec.trainer.command is None and status.data is None:
+    if _needs_inspection(status, spec):
         inspection = status.inspection or Task(name=f"inspect-{sizer.experiment[:8]}")
         return status.model_copy(update={"inspection": inspection})
 
@@ -162,9 +175,11 @@ def _designed_runs(status: Status, spec: Spec, sizer: Sizer, cap: float) -> list
     runs = [
         run for run in status.runs if not run.verifies and (run.attempts or (run.round and sizer.feeds(run)))
     ]
-    if all(run.ended for run in runs) and not is_designed(status, spec):
-        runs += next_round(spec, sizer, runs, cap)
-    return runs
+    if not all(run.ended for run in runs):
+        return runs
+    if repeats := affordable_repeats(spec, sizer, runs, cap):
+        return runs + repeats
+    return runs if is_designed(status, spec) else runs + next_round(spec, sizer, runs, cap)
 
 
 def _begun(task: Task) -> Task:

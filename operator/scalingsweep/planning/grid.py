@@ -84,7 +84,7 @@ def _check(sizer: Sizer, budget: float, centre: float, by_nearness: list[RunRow]
         raise Unplannable(
             Reason.INVALID_SPEC,
             f"spec.budgets: {format_flops(budget)} FLOPs is too little for the smallest model"
-            f" with a vocabulary of {sizer.vocab_size:,}.",
+            f" with a vocabulary of {sizer.vocab_size:,}. State a smaller one in model.vocabSize.",
         )
     run = by_nearness[0]
     if sizer.unique_tokens and not sizer.feeds(run):

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from scalingsweep.api.contract import INTERRUPTED_EXIT_CODE, RESULT_FILE, RESULT_VARIABLE, Inspection, Run
-from scalingsweep.api.reasons import Reason
+from scalingsweep.api.contract import Inspection, Run
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import RunRow, Status, Task
 from scalingsweep.planning.sizing import Sizer
@@ -16,26 +15,6 @@ START_UP_SECONDS = 3600
 
 TRAINER_MODULE = "scalingsweep_trainer"
 INSPECTION_MODULE = "scalingsweep_trainer.inspection"
-
-# Does for any trainer what the built-in one does itself: it keeps the result in the run's folder, so
-# that a run whose Job is lost isn't trained again, and never reports success after SIGTERM.
-KEEPER = f"""\
-kept="$1/{RESULT_FILE}"
-mkdir -p "$1" || exit
-[ "$2" = reuse ] || rm -f "$kept"
-shift 2
-[ -s "$kept" ] && exec cat "$kept" >"${RESULT_VARIABLE}"
-trap 'stopped=1; kill -TERM $! 2>/dev/null' TERM
-"$@" &
-wait $!
-code=$?
-[ -n "$stopped" ] && wait
-[ -n "$stopped" ] && exit {INTERRUPTED_EXIT_CODE}
-if [ $code = 0 ] && [ -s "${RESULT_VARIABLE}" ]; then
-  cat "${RESULT_VARIABLE}" >"$kept.new" && mv "$kept.new" "$kept"
-fi
-exit $code
-"""
 
 
 @dataclass(frozen=True)
@@ -72,10 +51,10 @@ def run_folder(storage: PurePath, name: str) -> PurePath:
     return storage / "runs" / name
 
 
-def keeper_for(task: Task, storage: PurePath) -> list[str]:
-    """The start of a command line that runs a user's own trainer."""
-    stored_result = "discard" if task.reason == Reason.BAD_RESULT else "reuse"
-    return ["sh", "-c", KEEPER, "scalingsweep", str(run_folder(storage, task.name)), stored_result]
+def folder_of(storage: PurePath, task: Task) -> PurePath:
+    """A run starts in a new folder once its work has been discarded."""
+    after = f"-after-{task.discarded}" if isinstance(task, RunRow) and task.discarded else ""
+    return run_folder(storage, task.name + after)
 
 
 def contract_for(
@@ -106,7 +85,7 @@ def contract_for(
         recipe=spec.trainer.recipe,
         gpus=hardware.gpus_per_node,
         nodes=hardware.nodes,
-        folder=str(run_folder(storage, task.name)),
+        folder=str(folder_of(storage, task)),
         cache_folder=str(storage / "cache"),
         save_model=spec.trainer.save_model,
         data_fingerprint=status.data and status.data.fingerprint,

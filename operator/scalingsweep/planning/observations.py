@@ -38,6 +38,7 @@ class Attempt:
     interruptions: tuple[Interruption, ...] = ()
     stopping: bool = False
     outdated: bool = False  # made from an earlier pod template, image or claim
+    image_ids: frozenset[str] = frozenset()  # of its pods, as the kubelet reports them
 
     @property
     def live(self) -> bool:
@@ -50,6 +51,7 @@ class Observations:
     attempts: tuple[Attempt, ...] = ()
     default_image: str | None = None
     generation: int | None = None
+    files: dict[str, str] | None = None  # under `run`, a digest of each file that the command names
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,17 @@
 """What one attempt means for its task: a result, a retry, a wait or a failure."""
 
-import json
-import math
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from scalingsweep.api.base import explain
 from scalingsweep.api.contract import DataFacts, Progress, Result
 from scalingsweep.api.reasons import SET_UP_FAULTS, Reason
-from scalingsweep.api.spec import Trainer
+from scalingsweep.api.spec import Spec, Trainer
 from scalingsweep.api.status import RunRow, State, Task
 from scalingsweep.planning.observations import Attempt, Stage
+from scalingsweep.planning.results import check_as_asked, read_facts, read_result
+from scalingsweep.planning.stated_data import stated_facts
 
 MAX_RESTARTS = 20  # in a row without progress
 MAX_TOKENS = 1e18  # as in a result
@@ -22,15 +21,18 @@ T = TypeVar("T", bound=Task)
 Answer = Result | DataFacts
 
 
-def advance(
-    task: T, attempt: Attempt, trainer: Trainer, proven: bool, now: datetime
-) -> tuple[T, Answer | None]:
+def advance(task: T, attempt: Attempt, spec: Spec, proven: bool, now: datetime) -> tuple[T, Answer | None]:
     """The task after this attempt, and its answer if that is new. `proven`: a run has finished before."""
     if attempt.number != task.attempts or task.ended:
         return task, None
+    crashed = attempt.stage is Stage.FAILED and attempt.reason is Reason.CRASHED
+    if spec.trainer.command and not isinstance(task, RunRow) and (crashed or attempt.stage is Stage.FINISHED):
+        # An own trainer can do without the facts, as it must if its image has no shell to read them with.
+        facts = stated_facts(attempt.output, spec)
+        return _record(task, facts), facts
     if attempt.stage is Stage.FINISHED:
         try:
-            answer = read_result(attempt.output) if isinstance(task, RunRow) else _read_facts(attempt.output)
+            answer = _read_answer(task, attempt.output, spec)
         except ValueError as error:
             attempt = Attempt(
                 task.name, attempt.number, Stage.FAILED, attempt.output, Reason.BAD_RESULT, str(error)
@@ -39,41 +41,19 @@ def advance(
             # Taken even from a task that was told to stop: the work is done.
             return _record(task, answer), answer
     if task.state is State.RUNNING:
-        task = _carry_on(_count_restarts(task, attempt), attempt, trainer, proven, now)
+        task = _carry_on(_count_restarts(task, attempt), attempt, spec.trainer, proven, now)
     return task, None
 
 
-def read_result(output: str) -> Result:
-    if not output.strip():
-        raise ValueError("It exited 0 but wrote no result.")
-    try:
-        fields = json.loads(output)
-    except (ValueError, RecursionError):
-        raise ValueError(f"Its result is not JSON: {output[:200]}") from None
-    if isinstance(fields, dict) and (fields.get("diverged") is True or _not_finite(fields.get("loss"))):
-        fields |= {"loss": None, "diverged": True}
-    try:
-        return Result.model_validate(fields)
-    except ValidationError as error:
-        # A slip in an optional key is no reason to throw a finished run away.
-        slips = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
-        if slips and not slips & {"version", "params", "tokens", "loss"}:
-            return Result.model_validate({key: value for key, value in fields.items() if key not in slips})
-        raise ValueError(f"Its result is malformed: {explain(error)}") from None
+def _read_answer(task: Task, output: str, spec: Spec) -> Answer:
+    if not isinstance(task, RunRow):
+        return read_facts(output)
+    result = read_result(output)
+    check_as_asked(result, task, spec)
+    return result
 
 
-def _not_finite(loss: Any) -> bool:
-    return isinstance(loss, float) and not math.isfinite(loss)
-
-
-def _read_facts(output: str) -> DataFacts:
-    try:
-        return DataFacts.model_validate_json(output)
-    except ValidationError as error:
-        raise ValueError(f"The image's answer about the data is malformed: {explain(error)}") from None
-
-
-def _record(task: T, answer: Answer) -> T:
+def _record(task: T, answer: Answer | None) -> T:
     update: dict[str, Any] = {
         "state": State.SUCCEEDED,
         "restarts": None,

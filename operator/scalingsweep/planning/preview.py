@@ -1,6 +1,7 @@
-"""What a sweep would train and the most that it could spend, before any data is opened."""
+"""What a sweep would train and the most that it could spend."""
 
 from scalingsweep.api.base import Model
+from scalingsweep.api.contract import DataFacts
 from scalingsweep.api.spec import CLUSTER_RULES, Spec
 from scalingsweep.api.status import RunRow
 from scalingsweep.api.units import format_count
@@ -26,8 +27,9 @@ class Preview(Model):
     """What was assumed, and what a cluster would refuse."""
 
 
-def preview(spec: Spec) -> Preview:
-    sizer = Sizer.of(spec, None)
+def preview(spec: Spec, data: DataFacts | None = None) -> Preview:
+    """Without `data`, it assumes what the spec leaves unsaid."""
+    sizer = Sizer.of(spec, data)
     cap = spec.total_flops
     runs = next_round(spec, sizer, (), cap) if cap else grid_runs(spec, sizer, {})
     runs.sort(key=lambda run: (run.budget, run.params))
@@ -50,7 +52,7 @@ def preview(spec: Spec) -> Preview:
         verification_flops=verify,
         notes=(
             *(["The verification run is extra: totalFlops does not cover it."] if cap and verify else []),
-            *_assumptions(spec, sizer),
+            *_assumptions(spec, sizer, opened=data is not None),
             *(
                 f"A cluster would refuse this: {rule.message}."
                 for rule in CLUSTER_RULES
@@ -60,8 +62,11 @@ def preview(spec: Spec) -> Preview:
     )
 
 
-def _assumptions(spec: Spec, sizer: Sizer) -> list[str]:
+def _assumptions(spec: Spec, sizer: Sizer, opened: bool) -> list[str]:
     tokens = f"{format_count(sizer.unique_tokens)} unique tokens" if sizer.unique_tokens else "enough tokens"
+    if opened:
+        own = ["Assumed: the trainer builds the sizes that it is asked for."] if spec.trainer.command else []
+        return [f"The data on this machine has a vocabulary of {sizer.vocab_size:,} and {tokens}.", *own]
     if spec.trainer.command:
         return [f"Assumed: the trainer builds the sizes that it is asked for, and has {tokens}."]
     return [f"Assumed: a vocabulary of {sizer.vocab_size:,} and {tokens}. The sweep opens the data first."]

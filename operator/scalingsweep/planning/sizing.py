@@ -36,7 +36,8 @@ def digest(value: Any) -> str:
 def assumed_data(spec: Spec) -> tuple[int, float | None]:
     """The vocabulary and the unique tokens, as far as the spec alone tells."""
     if spec.data.built_in and spec.trainer.command is None:
-        return BUILT_IN_VOCAB_SIZE, min(spec.data.unique_tokens or math.inf, BUILT_IN_TOKENS)
+        vocab_size = spec.model.vocab_size or BUILT_IN_VOCAB_SIZE
+        return vocab_size, min(spec.data.unique_tokens or math.inf, BUILT_IN_TOKENS)
     return spec.model.vocab_size or ASSUMED_VOCAB_SIZE, spec.data.unique_tokens
 
 

@@ -44,15 +44,28 @@ def summarise(status: Status, spec: Spec, seen: Observations, halt: Halt | None)
         "runs": runs,
         "inspection": status.inspection and _shortened(status.inspection, MESSAGE_BYTES),
         "verification": verification,
-        "progress": f"{ended}/{len(runs)}",
+        "progress": f"{sum(run.trained for run in runs)}/{len(runs)}",
         "flops_spent": sum((run.flops for run in runs if run.trained), 0.0),
         "flops_planned": sum((run.flops for run in runs), unplanned or 0.0),
     }
     status = status.model_copy(update=totals | _against_cap(runs, spec))
     status = status.model_copy(update={"columns": _columns(status)})
-    if runs and ended == len(runs) and not halt and not any(run.loss for run in runs):
-        halt = Halt.over(runs[0])
+    if runs and ended == len(runs) and not halt:
+        halt = _came_to_nothing(runs)
     return with_conditions(status, _phase(status, spec, halt), halt, seen)
+
+
+def _came_to_nothing(runs: tuple[RunRow, ...]) -> Halt | None:
+    """No run has a loss, or none has finished since the sweep was last added to."""
+    if not any(run.loss for run in runs):
+        return Halt.over(runs[0])
+    finished = sum(run.trained for run in runs)
+    if added := [run for run in runs if run.added_after == finished and not run.trained]:
+        cause = Halt.over(added[0])
+        return Halt(
+            cause.reason, f"Every added run failed, so the answer is of the earlier runs.\n{cause.message}"
+        )
+    return None
 
 
 def _columns(status: Status) -> Columns:

@@ -1,0 +1,89 @@
+"""Holds a sweep to the image that its first run had, since a tag can move.
+
+The kubelet reports `REPOSITORY@sha256:...` for an image that was pulled, and Jobs then name that digest.
+An image that was loaded onto the node has only `sha256:...`, or a made-up repository, which can't be
+pulled. Its Jobs keep the tag. Either way, what another image trained is discarded.
+"""
+
+import re
+from collections.abc import Mapping, Set
+from dataclasses import replace
+from datetime import datetime
+
+from scalingsweep.api.reasons import Reason
+from scalingsweep.api.status import Pinned, RunRow, Status, Task
+from scalingsweep.planning.observations import Attempt, Interruption, Stage
+
+
+def image_for(status: Status, task: Task) -> str | None:
+    if status.pinned is None:
+        return None
+    by_digest = None if _may_bring_a_fix(status, task) else _by_digest(status.pinned)
+    return by_digest or status.pinned.image
+
+
+def hold_to_image(
+    status: Status, attempts: Mapping[str, Attempt], now: datetime
+) -> tuple[Status, dict[str, Attempt]]:
+    """Pins the first image seen, and restates the attempts of any other as having come to nothing."""
+    restated = dict(attempts)
+    if (pinned := status.pinned) is None:
+        return status, restated
+    current = {
+        run.name: (run, attempt)
+        for run in status.runs
+        if (attempt := attempts.get(run.name)) and attempt.number == run.attempts and not run.ended
+    }
+    fresh = [(run, attempt) for run, attempt in current.values() if run.discarded != attempt.number]
+    first = next((min(attempt.image_ids) for _, attempt in fresh if attempt.image_ids), None)
+    if first and not pinned.image_id:
+        pinned = pinned.model_copy(update={"image_id": first})
+        status = status.with_pins(pinned)
+
+    strays = {run.name: other for run, attempt in fresh if (other := _other_image(attempt, pinned))}
+    if fix := next((strays[name] for name in strays if _may_bring_a_fix(status, current[name][0])), None):
+        status = status.with_pins(pinned.model_copy(update={"image_id": fix}))
+        status, strays = _discard(status, {run.name for run in status.runs if run.attempts}), {}
+    elif strays:
+        status = _discard(status, strays.keys())
+
+    for run in status.runs:
+        if run.name in current and run.discarded == run.attempts:
+            ended = replace(attempts[run.name], output="", reason=None, interruptions=(Interruption(now),))
+            if run.name in strays and not _by_digest(pinned):
+                detail = f"{pinned.image} was {pinned.image_id} at first, and is now {strays[run.name]}."
+                ended = replace(ended, stage=Stage.FAILED, reason=Reason.IMAGE_CHANGED, detail=detail)
+            else:
+                ended = replace(ended, stage=Stage.INTERRUPTED)
+            restated[run.name] = ended
+    return status, restated
+
+
+def _may_bring_a_fix(status: Status, task: Task) -> bool:
+    """Until a run has finished, a retry follows the tag, under which the user may have put things right."""
+    return bool(task.failures) and not any(run.trained for run in status.runs)
+
+
+def _by_digest(pinned: Pinned) -> str | None:
+    """The pinned image by its digest, if its registry knows it so."""
+    if not pinned.image or "@" in pinned.image:
+        return pinned.image
+    repository = re.sub(r":[^/]*$", "", pinned.image)
+    source, _, digest = (pinned.image_id or "").rpartition("@")
+    # The runtime spells out what a short name leaves unsaid: docker.io/library/python for python.
+    return f"{repository}@{digest}" if f"/{source}".endswith(f"/{repository}") else None
+
+
+def _other_image(attempt: Attempt, pinned: Pinned) -> str | None:
+    digest = (pinned.image_id or "").rpartition("@")[2]
+    return min((each for each in attempt.image_ids if each.rpartition("@")[2] != digest), default=None)
+
+
+def _discard(status: Status, names: Set[str]) -> Status:
+    """Gives those runs new folders, so that they take up no checkpoint or result of the other image."""
+
+    def discarded(run: RunRow) -> RunRow:
+        return run.model_copy(update={"discarded": run.attempts, "tokens_done": None})
+
+    runs = tuple(discarded(run) if run.name in names else run for run in status.runs)
+    return status.model_copy(update={"runs": runs})

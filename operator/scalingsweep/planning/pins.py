@@ -1,0 +1,36 @@
+"""Fixes what decides a sweep's results, so that no edit or upgrade mixes runs that can't be compared."""
+
+from scalingsweep.api.reasons import Reason
+from scalingsweep.api.spec import RESULT_SETTING_MESSAGE, Spec
+from scalingsweep.api.status import Pinned, State, Status
+from scalingsweep.planning.observations import Observations
+from scalingsweep.planning.shapes import SHAPE_VERSION
+from scalingsweep.planning.sizing import Unplannable, digest
+
+
+def pin(status: Status, spec: Spec, seen: Observations) -> Status:
+    """Until a run has finished, changing a setting starts the sweep afresh."""
+    settings = {path: digest(value) for path, value in spec.result_settings().items()}
+    trained = any(run.trained for run in status.runs)
+    if status.pinned and status.pinned.settings != settings:
+        if trained:
+            changed = sorted({path for path, _ in settings.items() ^ status.pinned.settings.items()})
+            raise Unplannable(Reason.INVALID_SPEC, f"spec.{changed[0]}: {RESULT_SETTING_MESSAGE}.")
+        status = Status(conditions=status.conditions)
+    pinned = status.pinned or Pinned(settings=settings)
+    in_use = any(task.state is State.RUNNING and not task.since for task in status.tasks)
+    if not (status.pinned and (trained or status.data or in_use or pinned.image_id)):
+        # Runs that are planned keep their shapes: one may have a checkpoint.
+        shape_version = pinned.shape_version if status.runs else SHAPE_VERSION
+        image = spec.trainer.image or seen.default_image
+        pinned = pinned.model_copy(update={"image": image, "shape_version": shape_version})
+    if pinned.files is None:
+        pinned = pinned.model_copy(update={"files": seen.files})
+    return status if pinned == status.pinned else status.with_pins(pinned)
+
+
+def edited_files(status: Status, seen: Observations) -> list[str]:
+    """The pinned files that are no longer as they were."""
+    if status.pinned is None or status.pinned.files is None or seen.files is None:
+        return []
+    return [name for name, content in status.pinned.files.items() if seen.files.get(name) != content]

@@ -1,0 +1,44 @@
+"""What a folder from `data prepare` states about itself, for a sweep with a user's own trainer.
+
+Such a trainer may read any kind of data, so a folder that states nothing is no fault.
+"""
+
+from pydantic import Field, ValidationError
+
+from scalingsweep.api.base import Model, Positive
+from scalingsweep.api.contract import RESULT_VARIABLE, DataFacts
+from scalingsweep.api.spec import Spec
+
+
+class _Split(Model):
+    tokens: Positive
+
+
+class _Manifest(Model):
+    vocab_size: int = Field(ge=2)
+    train: _Split
+
+
+def may_state_more(spec: Spec) -> bool:
+    """Whether the data could tell something that the spec does not."""
+    return not spec.data.built_in and not (spec.model.vocab_size and spec.data.unique_tokens)
+
+
+def manifest_of(data_path: str) -> str:
+    return f"{data_path.removesuffix('/train.bin')}/scalingsweep.json"
+
+
+def reader_for(data_path: str) -> list[str]:
+    """A command that answers with the manifest. It runs in the user's image, which may hold the data."""
+    return ["sh", "-c", f'cat "$1" >"${RESULT_VARIABLE}" || :', "scalingsweep", manifest_of(data_path)]
+
+
+def stated_facts(manifest: str | bytes, spec: Spec) -> DataFacts | None:
+    try:
+        stated = _Manifest.model_validate_json(manifest)
+    except ValidationError:
+        return None
+    return DataFacts(
+        vocab_size=spec.model.vocab_size or stated.vocab_size,
+        unique_tokens=spec.data.unique_tokens or stated.train.tokens,
+    )
