@@ -116,6 +116,7 @@ def time_step(run: Run) -> float:
     torch.set_num_threads(1)
     world, settings = World(torch.device("cpu")), hyperparameters(run)
     learner = Learner(run, settings, Hardware.of(world).fit(run, settings), world)
+    learner.initialize()
     seconds = []
     for _ in range(settings.steps):
         sequences = torch.randint(run.vocab_size, (1, settings.batch, run.context_length + 1))

@@ -12,8 +12,9 @@ from scalingsweep.api.training import BUILT_IN_VOCAB_SIZE, Data
 from scalingsweep.planning.shapes import shape_near
 from scalingsweep_trainer.batches import batches
 from scalingsweep_trainer.data import Corpus, open_corpus
+from scalingsweep_trainer.devices import claim_device
 from scalingsweep_trainer.evaluation import evaluate
-from scalingsweep_trainer.hardware import Hardware, claim_device
+from scalingsweep_trainer.hardware import Hardware
 from scalingsweep_trainer.hyperparameters import hyperparameters
 from scalingsweep_trainer.learner import Learner
 from scalingsweep_trainer.world import World
@@ -70,7 +71,9 @@ def plan_run(
 
 def new_learner(run: Run) -> Learner:
     world, settings = World(claim_device(run.gpus, local_rank=0)), hyperparameters(run)
-    return Learner(run, settings, Hardware.of(world).fit(run, settings), world)
+    learner = Learner(run, settings, Hardware.of(world).fit(run, settings), world)
+    learner.initialize()
+    return learner
 
 
 def take_steps(learner: Learner, corpus: Corpus, count: int) -> float:

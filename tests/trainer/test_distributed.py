@@ -1,5 +1,6 @@
 """Two nodes on this machine, each a launcher with one worker, as in an Indexed Job."""
 
+import shutil
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -17,11 +18,10 @@ from scalingsweep_trainer.training import train
 from scalingsweep_trainer.world import World
 from tests.trainer.training_runs import (
     CONTEXT,
-    Trainer,
-    free_port,
     random_tokens,
     signal_at_step,
     small_run,
+    two_nodes,
     wait_until,
 )
 
@@ -32,18 +32,7 @@ TOO_LITTLE_MEMORY = {"SCALINGSWEEP_MEMORY_GB": 0.00025}
 @pytest.fixture
 def start():
     with ExitStack() as stack:
-
-        def start(run, ranks=(0, 1), **environment):
-            """Each node has a folder of its own, as without storage."""
-            environment |= {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": free_port(), "PET_NNODES": 2}
-            runs = [
-                run.model_copy(update={"nodes": 2, "folder": run.folder + "-other" * rank}) for rank in (0, 1)
-            ]
-            return [
-                stack.enter_context(Trainer(runs[rank], PET_NODE_RANK=rank, **environment)) for rank in ranks
-            ]
-
-        yield start
+        yield lambda *arguments, **options: stack.enter_context(two_nodes(*arguments, **options))
 
 
 @pytest.fixture(scope="module")
@@ -60,17 +49,46 @@ def weights(run):
 def test_two_processes_match_one_across_a_preemption(tmp_path, start, alone, shard):
     run = small_run(tmp_path, SEQUENCES, save_model=True)
     environment = TOO_LITTLE_MEMORY if shard else {}
-    leader, other = start(run, **environment, **signal_at_step(tmp_path, 10))
+    leader, other = start(run, signal_at_step(10), **environment)
     assert 0 < leader.interrupted() < run.tokens
     assert other.wait() == 143
+    # A later checkpoint, whose damage only the leader sees, and only after most of it has been loaded.
+    (whole,) = Path(run.folder, "checkpoints").iterdir()
+    damaged = shutil.copytree(whole, whole.with_name("step-999999999"))
+    (damaged / "blocks.1.down.safetensors").write_bytes(b"")
 
     leader, other = start(run, **environment)
     result, (expected, expected_weights) = leader.result(), alone
-    assert f"shard={shard}" in leader.output
+    assert f"shard={shard}" in leader.output and f"{damaged} is damaged" in leader.log_path.read_text()
     assert other.wait() == 0 and not other.result_path.exists()
     assert result.loss == pytest.approx(expected.loss, rel=1e-4)
     assert [p.loss for p in result.curve] == pytest.approx([p.loss for p in expected.curve], abs=1e-3)
     torch.testing.assert_close(weights(run), expected_weights, atol=5e-3, rtol=0)
+
+
+SLOW_DISK = """
+import time
+from scalingsweep_trainer import checkpoint, training, watchdog
+
+def write_durably(path, content, write=checkpoint.write_durably):
+    if path.name == "manifest.json":
+        print("saved", flush=True)
+    time.sleep(0.25)  # 7 s in all
+    write(path, content)
+
+def take_steps(*arguments, take_steps=training._Attempt.take_steps):
+    watchdog.HANG_SECONDS = 5
+    return take_steps(*arguments)
+
+checkpoint.write_durably, training._Attempt.take_steps = write_durably, take_steps
+training.CHECKPOINT_SECONDS = 0
+"""
+
+
+def test_slow_checkpoints_are_spaced_out_and_no_process_takes_them_for_a_hang(tmp_path, start):
+    leader, other = start(small_run(tmp_path, SEQUENCES), SLOW_DISK)
+    assert leader.result().loss and other.wait() == 0
+    assert leader.output.count("saved") == 1
 
 
 def test_two_workers_on_one_node_match_one(tmp_path, monkeypatch, alone):
@@ -111,6 +129,7 @@ def test_compiled_blocks_work_under_fsdp2_with_recomputing(tmp_path, monkeypatch
     def losses(**how):
         world = World(torch.device("cpu"))
         learner = Learner(run, settings, replace(Hardware.of(world).fit(run, settings), **how), world)
+        learner.initialize()
         for _ in range(5):
             learner.step(batch)
         return learner.losses

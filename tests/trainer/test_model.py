@@ -14,9 +14,9 @@ from scalingsweep.planning.shapes import shape_near
 from scalingsweep_trainer import export, layers
 from scalingsweep_trainer.evaluation import evaluate, exact_match
 from scalingsweep_trainer.hardware import flops_per_token
-from scalingsweep_trainer.loss import PADDING, cross_entropy
+from scalingsweep_trainer.loss import PADDING, Z_LOSS, cross_entropy
 from scalingsweep_trainer.model import Decoder
-from scalingsweep_trainer.optimizer import orthogonalize
+from scalingsweep_trainer.muon import orthogonalize
 from tests.trainer.training_runs import (
     CONTEXT,
     SHAPE,
@@ -78,14 +78,23 @@ def test_transformers_gives_the_same_logits_and_tokens(run, tmp_path, monkeypatc
 
 @settings(max_examples=25)
 @given(st.integers(1, 40), st.integers(2, 130), st.integers(1, 50))
-def test_the_chunked_loss_is_torchs_cross_entropy(tokens, vocab_size, chunk):
+def test_the_chunked_loss_is_torchs_cross_entropy_with_a_z_loss_in_its_gradient(tokens, vocab_size, chunk):
     torch.manual_seed(0)
     inputs = torch.randn(tokens, 8, requires_grad=True), torch.randn(8, vocab_size, requires_grad=True)
-    targets = torch.randint(PADDING, vocab_size, (tokens,))
-    ours = cross_entropy(*inputs, targets=targets, scale=0.25, chunk=chunk)
-    theirs = functional.cross_entropy(torch.mm(*inputs), targets, ignore_index=PADDING, reduction="sum") / 4
+    targets, logits = torch.randint(PADDING, vocab_size, (tokens,)), torch.mm(*inputs)
+    ours = cross_entropy(*inputs, targets=targets, scale=torch.tensor(0.25), chunk=chunk)
+    theirs = functional.cross_entropy(logits, targets, ignore_index=PADDING, reduction="sum") / 4
     torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(torch.autograd.grad(3 * ours, inputs), torch.autograd.grad(3 * theirs, inputs))
+    penalised = theirs + Z_LOSS * logits[targets != PADDING].logsumexp(1).square().sum() / 4
+    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, inputs) for loss in (ours, penalised)))
+
+
+def test_a_hopeless_target_has_a_large_loss_and_a_finite_gradient_towards_it():
+    states, head = torch.eye(1), torch.tensor([[500.0, 0.0, -500.0]], requires_grad=True)
+    loss = cross_entropy(states, head, targets=torch.tensor([2]), scale=torch.tensor(1.0), chunk=1)
+    loss.backward()
+    assert 60 <= loss < 70
+    assert head.grad[0, 2] == pytest.approx(-1) and head.grad[0, :2].sum() == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -120,12 +129,13 @@ def test_a_compiled_step_has_whole_graphs_and_the_same_gradients(run, monkeypatc
     assert evaluate(learner, batch[0, :3]) == evaluate(random_learner(run, loss_chunk=32), batch[0, :3])
 
 
+@pytest.mark.parametrize("turn", [lambda wide: wide, lambda wide: wide.mT], ids=["wide", "tall"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_orthogonalizing_keeps_the_directions_and_evens_out_their_sizes(dtype):
+def test_orthogonalizing_keeps_the_directions_and_evens_out_their_sizes(dtype, turn):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(16, 40), full_matrices=False)
     spectra = torch.stack([torch.logspace(0, -1.3, 16) * 1e-6, torch.eye(16)[0], torch.zeros(16)])
-    spread, single, zero = orthogonalize(left * spectra[:, None] @ right, dtype).float()
+    spread, single, zero = turn(orthogonalize(turn(left * spectra[:, None] @ right).to(dtype))).float()
     torch.testing.assert_close(left.T @ spread @ right.T, torch.eye(16), atol=0.15, rtol=0)
     assert torch.linalg.matrix_norm(single, 2) == pytest.approx(1, abs=0.15)
     assert not zero.any()

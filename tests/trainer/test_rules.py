@@ -12,12 +12,10 @@ from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import Run
 from scalingsweep.api.recipe import Recipe
 from scalingsweep.planning.shapes import shape_near
-from scalingsweep_trainer import layers
 from scalingsweep_trainer.curve import diverged
-from scalingsweep_trainer.hardware import Hardware, activation_bytes, peak_flops
+from scalingsweep_trainer.devices import can_compile, peak_flops
+from scalingsweep_trainer.hardware import Hardware
 from scalingsweep_trainer.hyperparameters import hyperparameters
-from scalingsweep_trainer.layers import rotation
-from scalingsweep_trainer.model import Block
 from scalingsweep_trainer.world import World
 
 sizes = st.floats(4, 10).map(lambda exponent: 10**exponent)
@@ -42,7 +40,7 @@ def planned(params, tokens_per_param=20, vocab_size=50_304, context_length=2048,
 
 
 def on_h100s(run, count):
-    return Hardware(True, torch.bfloat16, 80e9, 989e12, count).fit(run, hyperparameters(run))
+    return Hardware(True, torch.bfloat16, 80e9, 989e12, count, compiler=True).fit(run, hyperparameters(run))
 
 
 @given(sizes, ratios, st.sampled_from([16, 2048]), st.sampled_from(["Muon", "AdamW"]))
@@ -55,17 +53,18 @@ def test_the_steps_hold_exactly_the_runs_tokens_and_all_of_them_learn(params, ra
 
 
 def test_no_rule_jumps_between_neighbouring_sizes():
-    ladder = [hyperparameters(planned(1e4 * 1.1**step, 20, 256, 64)) for step in range(146)]
-    for smaller, larger in pairwise(ladder):
+    for runs in pairwise(planned(1e4 * 1.1**step, 20, 256, 64) for step in range(146)):
+        smaller, larger = map(hyperparameters, runs)
         assert 1 <= larger.batch / smaller.batch <= 1.34
-        for name in "matrix_rate", "embedding_rate", "head_rate", "gain_rate":
-            assert 0.9 < getattr(larger, name) / getattr(smaller, name) <= 1
+        widening = math.sqrt(runs[1].shape.width / runs[0].shape.width)  # the rates go by the width
+        for name in "matrix_lr", "embedding_lr", "head_lr", "gain_lr":
+            assert 0.95 / widening < getattr(larger, name) / getattr(smaller, name) <= 1
 
 
 def test_large_runs_follow_the_step_law():
     settings = hyperparameters(planned(1e9, 100, optimizer="AdamW"))
     assert settings.batch * 2048 == pytest.approx(0.58 * 1e11**0.571, rel=0.125)
-    assert hyperparameters(planned(1e10, optimizer="AdamW")).matrix_rate == pytest.approx(3.9e-4, rel=0.03)
+    assert hyperparameters(planned(1e10, optimizer="AdamW")).matrix_lr == pytest.approx(3.9e-4, rel=0.03)
 
 
 def test_every_override_is_kept():
@@ -74,7 +73,7 @@ def test_every_override_is_kept():
     run = planned(1e7, batch_tokens=4096, batch_scale=3, learning_rate_scale=2, **rates, **schedule)
     settings = hyperparameters(run)
     assert (settings.batch, settings.weight_decay, settings.warmup_steps) == (6, 0, 0)
-    assert (settings.matrix_rate, settings.embedding_rate, settings.head_rate) == (1, 0.5, 0.25)
+    assert (settings.matrix_lr, settings.embedding_lr, settings.head_lr) == (1, 0.5, 0.25)
     assert settings.schedule(settings.steps // 2) == pytest.approx(0.5, rel=1e-3)
 
 
@@ -104,23 +103,17 @@ def test_only_a_long_run_is_compiled():
     assert not on_h100s(planned(2e7, 1), 1).compile
 
 
-def test_the_memory_estimate_covers_what_a_block_keeps(monkeypatch):
-    monkeypatch.setattr(layers, "_eager_on_cpu", lambda _: False)
-    # As the GPU's fused kernel does, layer_norm keeps only its input.
-    monkeypatch.setattr(
-        layers.functional, "rms_norm", lambda x, size, gain, _: torch.layer_norm(x, size, gain)
-    )
-    shape, tokens, kept = shape_near(1e6, 256, Recipe()), 256, {}
-    block = Block(shape)
-
-    def note(tensor):
-        kept[tensor.untyped_storage().data_ptr()] = tensor
-        return tensor
-
-    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-        block(torch.randn(tokens, shape.width, requires_grad=True), rotation(16, shape.head_width, "cpu"))
-    size = sum(t.untyped_storage().nbytes() for t in kept.values() if not isinstance(t, torch.nn.Parameter))
-    assert 0.7 < size / tokens / activation_bytes(shape, torch.float32) < 1
+@pytest.mark.parametrize("variable", ["TORCH_COMPILE_DISABLE", "TORCHDYNAMO_DISABLE"])
+def test_compiling_can_be_turned_off(monkeypatch, variable):
+    monkeypatch.setattr("scalingsweep_trainer.devices.find_spec", lambda _: True)
+    monkeypatch.setattr("pathlib.Path.exists", lambda _: True)
+    monkeypatch.setenv("CC", "cc")
+    assert can_compile()
+    monkeypatch.setenv(variable, "1")
+    assert not can_compile()
+    run = planned(2e7)
+    execution = Hardware(True, torch.bfloat16, 80e9, 989e12, 1, compiler=False).fit(run, hyperparameters(run))
+    assert not (execution.compile or execution.fused_loss)
 
 
 def test_a_memory_size_with_a_unit_is_refused(monkeypatch):

@@ -4,12 +4,14 @@ import signal
 import subprocess
 import sys
 import urllib.request
+from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from scalingsweep_trainer.checkpoint import stored_tokens
 from scalingsweep_trainer.metrics import METRICS
+from tests.local.programs import program
 from tests.trainer.training_runs import Trainer, free_port, signal_at_step, small_run, wait_until
 
 ENDLESS = 1_000_000
@@ -22,12 +24,12 @@ def test_a_run_killed_three_times_ends_as_one_never_killed(tmp_path):
 
     step_tokens = 7 * run.context_length
     for step, number in (5, signal.SIGTERM), (12, signal.SIGINT):
-        with Trainer(run, **signal_at_step(tmp_path, step, number)) as trainer:
+        with Trainer(run, signal_at_step(step, number)) as trainer:
             assert trainer.interrupted() == step * step_tokens
     often = (
         "from scalingsweep_trainer import training as t; t.CHECKPOINT_SECONDS = 0; t._CHECKPOINT_SHARE = 1e9"
     )
-    with Trainer(run, often, **signal_at_step(tmp_path, 20, signal.SIGKILL)) as trainer:
+    with Trainer(run, often, signal_at_step(20, signal.SIGKILL)) as trainer:
         assert trainer.wait() == -signal.SIGKILL
     assert stored_tokens(run) == 19 * step_tokens
 
@@ -74,12 +76,62 @@ def test_an_error_is_one_line_and_no_result(tmp_path, changes, cause):
 
 def test_a_hung_step_ends_the_process(tmp_path):
     hang = (
-        "import time; from scalingsweep_trainer import exits, learner; exits.HANG_SECONDS = 1\n"
+        "import time; from scalingsweep_trainer import learner, watchdog; watchdog.HANG_SECONDS = 1\n"
         "learner.Learner.step = lambda *_: time.sleep(60)"
     )
     with Trainer(small_run(tmp_path), hang) as trainer:
         trainer.failure()
         assert "Timeout (0:00:01)" in trainer.log_path.read_text()
+
+
+def test_a_slow_resume_is_no_hang(tmp_path):
+    run = small_run(tmp_path)
+    with Trainer(run, signal_at_step(5)) as trainer:
+        trainer.interrupted()
+    slow = (
+        "import time, safetensors.torch as s; from scalingsweep_trainer import watchdog\n"
+        "watchdog.HANG_SECONDS = 3; s.load = lambda content, load=s.load: time.sleep(0.2) or load(content)"
+    )
+    with Trainer(run, slow) as trainer:
+        assert trainer.result().tokens == run.tokens
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "The NVIDIA driver on your system is too old (found version 12040). Please update your GPU driver",
+        "CUDA error: CUDA driver version is insufficient for CUDA runtime version\nCUDA kernel errors might",
+        "CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors might",
+    ],
+)
+def test_an_old_driver_or_gpu_gets_one_line(tmp_path, words):
+    old = (
+        "import torch, warnings; torch.cuda.device_count = lambda: 1\n"
+        f"def fail(_): warnings.warn('CUDA initialization'); raise RuntimeError({words!r})\n"
+        "torch.cuda.set_device = fail"
+    )
+    with Trainer(small_run(tmp_path, gpus=1), old) as trainer:
+        assert "-cu12" in trainer.failure() and words[:40] in trainer.failure()
+        assert len(trainer.log_path.read_text().splitlines()) == 1
+
+
+COMPILE_ON_THE_CPU = """
+from dataclasses import replace
+from scalingsweep_trainer.hardware import Hardware
+Hardware.fit = lambda *arguments, fit=Hardware.fit: replace(fit(*arguments), compile=True)
+"""
+
+
+def test_a_compiled_run_ends_as_an_eager_one_and_keeps_its_code_off_the_shared_disk(tmp_path, monkeypatch):
+    program("g++", "clang++")
+    monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR", raising=False)
+    with Trainer(small_run(tmp_path / "eager")) as trainer:
+        expected = trainer.result()
+    run, local = small_run(tmp_path, save_model=True), tmp_path / "local"
+    local.mkdir()
+    with Trainer(run, COMPILE_ON_THE_CPU, TMPDIR=local, TORCHINDUCTOR_COMPILE_THREADS=1) as trainer:
+        assert trainer.result().loss == pytest.approx(expected.loss, rel=1e-3)
+    assert list(local.rglob("*.so")) and not Path(run.cache_folder).exists()
 
 
 def test_importing_main_starts_no_thread_and_leaves_a_run_nothing_to_import(tmp_path):
@@ -90,6 +142,7 @@ def test_importing_main_starts_no_thread_and_leaves_a_run_nothing_to_import(tmp_
     )
     with Trainer(small_run(tmp_path), check) as trainer:
         trainer.result()
+        assert not trainer.log_path.read_text()  # a prelude that fails says so there
         assert int(trainer.output.split()[-1]) < 20
 
 

@@ -18,6 +18,7 @@ from scalingsweep_trainer.batches import batches
 from scalingsweep_trainer.data import open_corpus
 from scalingsweep_trainer.exits import describe
 from scalingsweep_trainer.loss import PADDING
+from scalingsweep_trainer.model import Decoder
 from scalingsweep_trainer.world import World
 from tests.trainer.training_runs import CONTEXT, VOCAB_SIZE, random_learner, small_run
 
@@ -127,6 +128,21 @@ def test_a_torn_checkpoint_falls_back_to_the_one_before(run, undisturbed, name, 
     damage(checkpoints(run)[-1] / name)
     assert train(run, stop_after=0).tokens_done == 5 * 7 * CONTEXT
     assert learnt(train(run)) == learnt(undisturbed)
+
+
+def test_with_its_only_checkpoint_torn_a_run_starts_afresh(run, undisturbed):
+    train(run, stop_after=5)
+    (checkpoints(run)[0] / "blocks.1.down.safetensors").unlink()
+    assert learnt(train(run)) == learnt(undisturbed)
+
+
+def test_resuming_draws_no_weights_and_reads_each_file_once(run, undisturbed, monkeypatch):
+    train(run, stop_after=5)
+    files, read, read_bytes = sorted(checkpoints(run)[0].iterdir()), [], Path.read_bytes
+    monkeypatch.delattr(Decoder, "initial_weights")
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or read_bytes(path))
+    assert learnt(train(run)) == learnt(undisturbed)
+    assert sorted(read) == files
 
 
 def test_a_checkpoint_of_a_newer_release_is_refused_and_kept(run):

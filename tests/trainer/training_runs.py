@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,8 +59,9 @@ def small_run(folder, sequences=200, **changes):
 def random_learner(run, device="cpu", **execution):
     """A learner with no weight at zero or one, so that every one matters to the output."""
     world, settings = World(torch.device(device)), hyperparameters(run)
-    fitted = Hardware.of(world).fit(run, settings)
+    fitted = replace(Hardware.of(world).fit(run, settings), cuda_graph=False)
     learner = Learner(run, settings, replace(fitted, **execution), world)
+    learner.initialize()
     generator = torch.Generator().manual_seed(0)
     with torch.no_grad():
         for weight in learner.model.parameters():
@@ -73,7 +75,7 @@ def random_tokens(*size):
 
 def gradients_of_a_step(learner, batch):
     """What a step hands to the optimizer, as one vector."""
-    learner.optimizer.step = lambda _: None
+    learner.optimizer.step = lambda: None
     learner.step(batch.to(learner.world.device))
     return torch.cat([weight.grad.flatten() for weight in learner.model.parameters()]).cpu()
 
@@ -103,32 +105,55 @@ def step(learner, batch, step=Learner.step):
 
 Learner.step = step
 """
+ALWAYS_COMPILE = """
+from scalingsweep_trainer import hardware
+hardware._COMPILE_SECONDS = 0
+"""
 
 
-def signal_at_step(folder, step, number=signal.SIGTERM):
-    """An environment in which the last node gets a real signal at a known step, however fast the machine."""
-    site = folder / f"signal-at-{step}"
-    site.mkdir()
-    (site / "sitecustomize.py").write_text(SIGNAL_AT_STEP.format(step=step, number=int(number)))
-    return {"PYTHONPATH": site}
+def signal_at_step(step, number=signal.SIGTERM):
+    """A prelude with which the last node gets a real signal at a known step, however fast the machine."""
+    return SIGNAL_AT_STEP.format(step=step, number=int(number))
+
+
+@contextmanager
+def two_nodes(run, *preludes, ranks=(0, 1), **environment):
+    """Each has a folder of its own, as without storage, and NCCL takes them for two hosts."""
+    environment |= {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": free_port(), "PET_NNODES": 2}
+    environment |= {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1, "NCCL_DEBUG": "WARN"}
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(
+                Trainer(
+                    run.model_copy(update={"nodes": 2, "folder": run.folder + "-other" * rank}),
+                    *preludes,
+                    PET_NODE_RANK=rank,
+                    NCCL_HOSTID=f"node{rank}",
+                    **environment,
+                )
+            )
+            for rank in ranks
+        ]
 
 
 class Trainer:
-    """`python -m scalingsweep_trainer` on one run. `prelude` is Python that runs first."""
+    """`python -m scalingsweep_trainer` on one run. `preludes` are Python that each process runs first."""
 
-    def __init__(self, run, prelude=None, **environment):
+    def __init__(self, run, *preludes, **environment):
         self.folder = Path(run.folder)
         self.result_path = self.folder.with_name(f"answer-{time.time_ns()}")
         self.log_path = self.result_path.with_suffix(".log")
-        environment |= {"SCALINGSWEEP_RUN": run.to_json(), "SCALINGSWEEP_RESULT": self.result_path}
-        command = (
-            ["-c", f"{prelude}\nimport scalingsweep_trainer.__main__"]
-            if prelude
-            else ["-m", "scalingsweep_trainer"]
-        )
+        site = self.result_path.with_suffix(".site")
+        site.mkdir()
+        (site / "sitecustomize.py").write_text("\n".join(preludes))
+        environment |= {
+            "SCALINGSWEEP_RUN": run.to_json(),
+            "SCALINGSWEEP_RESULT": self.result_path,
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")])),
+        }
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, *command],
+                [sys.executable, "-m", "scalingsweep_trainer"],
                 env=os.environ | {"OMP_NUM_THREADS": "1"} | {k: str(v) for k, v in environment.items()},
                 stderr=log,
                 stdout=subprocess.PIPE,

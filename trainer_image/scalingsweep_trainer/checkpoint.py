@@ -38,6 +38,10 @@ class _Manifest(_Versioned):
     checksums: dict[str, int]
 
 
+class _Damaged(Exception):
+    """Raised in every process at once."""
+
+
 def save(learner: Learner, seconds: float) -> None:
     contents = _contents(learner)
     if not learner.world.leads:
@@ -66,29 +70,19 @@ def save(learner: Learner, seconds: float) -> None:
     sync_folder(root)
 
 
-@torch.no_grad()
 def restore(learner: Learner) -> float:
     """Loads the newest whole checkpoint, if there is one. Returns the seconds of training that it holds."""
     world = learner.world
-    folder, manifest = _newest_whole(Path(learner.run.folder, _FOLDER)) if world.leads else (None, None)
-    steps_done, seconds = world.largest(*((manifest.steps_done, manifest.seconds) if manifest else (0, 0)))
-    if not steps_done:
-        return 0
-
-    def read(name: str, like: Tensor, count: int) -> Iterator[Tensor]:
-        stored = safetensors.torch.load(_file(folder, name).read_bytes()) if folder else None
-        if stored and [tensor.shape for tensor in stored.values()] != [like.shape] * count:
-            raise UserError(f"{folder} is a checkpoint of another run: remove it, or use another folder")
-        for slot in range(count):
-            whole = stored[str(slot)] if stored else torch.empty(like.shape)
-            yield world.from_leader(whole.to(world.device))
-
-    learner.steps_done = int(steps_done)
-    learner.losses.copy_(next(read(_LOSSES, learner.losses, 1)))
-    for name, weight, parts in _parts(learner):
-        for part, whole in zip(parts, read(name, weight, len(parts)), strict=True):
-            part.copy_(world.part(whole))
-    return seconds
+    while True:
+        newest = next(iter(_newest_first(Path(learner.run.folder, _FOLDER))), None) if world.leads else None
+        if not any(world.all_reduce_max(newest is not None)):
+            return 0
+        try:
+            return _load(learner, newest)
+        except _Damaged:
+            if newest:
+                print(f"{newest} is damaged: removing it and going back to the one before", file=sys.stderr)
+                shutil.rmtree(newest)
 
 
 def stored_tokens(run: Run) -> int:
@@ -103,8 +97,8 @@ def remove_all(run_folder: Path) -> None:
 
 def _parts(learner: Learner) -> Iterator[tuple[str, Tensor, list[Tensor]]]:
     """Each weight, with what this process holds of it and of its moments."""
-    for name, weight in learner.model.named_parameters():
-        yield name, weight, [learner.world.local(weight).detach(), *learner.optimizer.moments[weight]]
+    for name, weight in learner.weights_in_lockstep():
+        yield name, weight, [learner.world.local(weight), *learner.optimizer.moments[weight]]
 
 
 def _contents(learner: Learner) -> Iterator[tuple[str, list[Tensor]]]:
@@ -113,30 +107,62 @@ def _contents(learner: Learner) -> Iterator[tuple[str, list[Tensor]]]:
         yield name, [learner.world.whole(part, weight) for part in parts]
 
 
+def _load(learner: Learner, folder: Path | None) -> float:
+    """Each file is read once, and checked as it is. Only the leader has a `folder`."""
+    world, manifest = learner.world, _read_manifest(folder) if folder else None
+    steps_done, seconds = world.all_reduce_max(
+        *((manifest.steps_done, manifest.seconds) if manifest else (0, 0))
+    )
+    if not steps_done:
+        raise _Damaged
+
+    def read(name: str, like: Tensor, count: int) -> Iterator[Tensor]:
+        stored = _read_tensors(folder, manifest, name, like, count) if folder and manifest else None
+        if not any(world.all_reduce_max(stored is not None)):
+            raise _Damaged
+        for slot in range(count):
+            whole = stored[slot].to(world.device) if stored else torch.empty(like.shape, device=world.device)
+            yield world.broadcast(whole)
+
+    learner.losses.copy_(next(read(_LOSSES, learner.losses, 1)))
+    for name, weight, parts in _parts(learner):
+        for part, whole in zip(parts, read(name, weight, len(parts)), strict=True):
+            part.copy_(world.part(whole))
+    learner.steps_done = int(steps_done)
+    return seconds
+
+
+def _read_manifest(folder: Path) -> _Manifest | None:
+    try:
+        text = (folder / _MANIFEST).read_bytes()
+        if (version := _Versioned.model_validate_json(text).version) > VERSION:
+            raise UserError(f"{folder} has version {version} and this trainer reads {VERSION}: upgrade it")
+        return _Manifest.model_validate_json(text)
+    except (FileNotFoundError, ValidationError):
+        return None
+
+
+def _read_tensors(
+    folder: Path, manifest: _Manifest, name: str, like: Tensor, count: int
+) -> list[Tensor] | None:
+    """None if the file is damaged."""
+    stored = {}
+    if name in manifest.checksums:
+        try:
+            content = _file(folder, name).read_bytes()
+        except FileNotFoundError:
+            return None
+        if zlib.crc32(content) != manifest.checksums[name]:
+            return None
+        stored = safetensors.torch.load(content)
+    if [tensor.shape for tensor in stored.values()] != [like.shape] * count:
+        raise UserError(f"{folder} is a checkpoint of another run: remove it, or use another folder")
+    return [stored[str(slot)] for slot in range(count)]
+
+
 def _file(folder: Path, name: str) -> Path:
     return folder / f"{name}.safetensors"
 
 
 def _newest_first(root: Path) -> list[Path]:
     return sorted(root.glob("step-*"), reverse=True)
-
-
-def _newest_whole(root: Path) -> tuple[Path, _Manifest] | tuple[None, None]:
-    for folder in _newest_first(root):
-        if manifest := _verify(folder):
-            return folder, manifest
-        print(f"{folder} is damaged: removing it and going back to the one before", file=sys.stderr)
-        shutil.rmtree(folder)
-    return None, None
-
-
-def _verify(folder: Path) -> _Manifest | None:
-    try:
-        text = (folder / _MANIFEST).read_bytes()
-        if (version := _Versioned.model_validate_json(text).version) > VERSION:
-            raise UserError(f"{folder} has version {version} and this trainer reads {VERSION}: upgrade it")
-        manifest = _Manifest.model_validate_json(text)
-        sums = {name: zlib.crc32(_file(folder, name).read_bytes()) for name in manifest.checksums}
-    except (FileNotFoundError, ValidationError):
-        return None
-    return manifest if sums == manifest.checksums else None

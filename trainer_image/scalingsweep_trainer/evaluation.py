@@ -31,11 +31,11 @@ def evaluate(learner: Learner, sequences: Tensor) -> Scores:
         share = group[world.rank :: world.size]
         # A process with no share still makes the pass, for the others may need its weights.
         rows = (share if len(share) else group[:1]).to(world.device)
-        read_out = partial(_judge, targets=rows[:, 1:].flatten(), chunk=execution.loss_chunk)
+        read_out = partial(_judge, targets=rows[:, 1:].flatten(), chunk=execution.inference_chunk)
         losses, right = learner.infer(rows[:, :-1], read_out).view(2, len(rows), -1)
         if len(share):
             totals += torch.stack([losses.mean(1), right.mean(1), exact_match(right)]).sum(1)
-    return Scores(*(world.sum(totals) / len(sequences)).tolist())
+    return Scores(*(world.all_reduce_sum(totals) / len(sequences)).tolist())
 
 
 def exact_match(right: Tensor) -> Tensor:

@@ -1,9 +1,7 @@
-"""The ways in which a trainer ends early: asked to stop, failed, or hung."""
+"""The ways in which a trainer ends early: asked to stop, or failed."""
 
 import errno
-import faulthandler
 import signal
-import time
 import traceback
 from threading import Event
 
@@ -11,7 +9,6 @@ from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import MEMORY_VARIABLE
 
 STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
-HANG_SECONDS = 1800.0
 
 
 def stop_on_signals() -> Event:
@@ -38,23 +35,3 @@ def describe(error: Exception) -> str:
     if isinstance(error, UserError | OSError):
         return f"error: {text}"
     return "".join(traceback.format_exception(error)).rstrip()
-
-
-class Watchdog:
-    """Ends the process with every thread's stack, and exit code 1, when it has not been fed for long."""
-
-    def __init__(self) -> None:
-        self._fed_at = -HANG_SECONDS
-
-    def __enter__(self) -> "Watchdog":
-        self.feed()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        faulthandler.cancel_dump_traceback_later()
-
-    def feed(self) -> None:
-        # Arming starts a thread, which is too dear for every step.
-        if time.monotonic() - self._fed_at > HANG_SECONDS / 100:
-            self._fed_at = time.monotonic()
-            faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=2)

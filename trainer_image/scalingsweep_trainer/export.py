@@ -63,13 +63,13 @@ def export(learner: Learner, folder: Path, tokenizer_file: Path | None) -> None:
 
 def _shards(learner: Learner) -> Iterator[dict[str, Tensor]]:
     shard: dict[str, Tensor] = {}
-    for name, weight in learner.model.named_parameters():
+    for name, weight in learner.weights_in_lockstep():
         if sum(tensor.nbytes for tensor in shard.values()) > _SHARD_BYTES:
             yield shard
             shard = {}
         *block, kind = name.split(".")
         prefix = f"model.layers.{block[1]}." if block else ""
-        whole = learner.world.whole(learner.world.local(weight).detach(), weight)
+        whole = learner.world.whole(learner.world.local(weight), weight)
         shard[f"{prefix}{_NAMES[kind]}.weight"] = _convert(kind, whole, learner.run.shape.head_width).cpu()
     yield shard
 

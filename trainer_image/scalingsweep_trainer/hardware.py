@@ -1,4 +1,4 @@
-"""The device that a run is on, and how the run is fitted to it. Nothing here changes what is trained."""
+"""How a run is fitted to its hardware. Nothing here changes what is trained."""
 
 import math
 import os
@@ -9,30 +9,14 @@ import torch
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import MEMORY_VARIABLE, Run
-from scalingsweep.api.shape import Shape
+from scalingsweep_trainer import memory
+from scalingsweep_trainer.devices import can_compile, peak_flops
 from scalingsweep_trainer.hyperparameters import Hyperparameters
 from scalingsweep_trainer.world import World
 
-# Dense bf16 FLOP/s by the makers' data sheets. The first entry whose words are all in the name counts.
-_PEAK_FLOPS = {
-    "MIG": None,
-    "GB200": 2500e12,
-    "B200": 2250e12,
-    "GH200": 989e12,
-    "H200 NVL": 835e12,
-    "H200": 989e12,
-    "H100 NVL": 835e12,
-    "H100 PCIe": 756e12,
-    "H100": 989e12,
-    "A100": 312e12,
-    "L40S": 362e12,
-    "L4": 121e12,
-    "RTX 4090": 165e12,
-}
 _CPU_MEMORY = 4e9
 _USABLE_MEMORY = 0.75  # the rest is for the allocator's gaps, NCCL and workspaces
-_STATE_BYTES = 16  # for each weight: itself, its gradient, and at most two moments
-_LOGIT_BYTES = 14  # for each logit of a chunk, without `torch.compile`
+_INFERENCE_LOGIT_BYTES = 10  # validation keeps each logit in bf16 and twice in float32
 _COMPILE_SECONDS = 60  # a run that is expected to be shorter would not repay compiling
 
 
@@ -46,32 +30,12 @@ class Execution:
     shard: bool
     recompute: bool
     compile: bool
+    fused_loss: bool
+    cuda_graph: bool
 
-
-def require_gpus(count: int) -> None:
-    if count and torch.cuda.device_count() < count:
-        cause = "check the node's driver and runtime" if torch.version.cuda else "this torch has no CUDA"
-        raise UserError(
-            f"the run asks for {count} GPU(s) and finds {torch.cuda.device_count()}: {cause}, "
-            "or set trainer.gpusPerRun to 0 for the CPU"
-        )
-
-
-def claim_device(gpus: int, local_rank: int) -> torch.device:
-    if threads := os.environ.get("OMP_NUM_THREADS"):
-        torch.set_num_threads(int(threads))
-    if gpus:
-        torch.cuda.set_device(local_rank)
-        return torch.device("cuda", local_rank)
-    torch.set_flush_denormal(True)  # sharp attention makes denormal numbers, on which CPUs crawl
-    # Once glibc has freed a block this large it keeps smaller ones, so no step faults its pages in afresh.
-    torch.empty(31 << 20, dtype=torch.uint8)
-    return torch.device("cpu")
-
-
-def peak_flops(device_name: str) -> float | None:
-    words = set(device_name.replace("-", " ").split())
-    return next((peak for model, peak in _PEAK_FLOPS.items() if words >= set(model.split())), None)
+    @property
+    def inference_chunk(self) -> int:
+        return max(1, self.loss_chunk * self.dtype.itemsize // _INFERENCE_LOGIT_BYTES)
 
 
 def flops_per_token(run: Run) -> float:
@@ -79,11 +43,6 @@ def flops_per_token(run: Run) -> float:
     return (
         6.0 * run.shape.params(run.vocab_size) + 12 * run.shape.depth * run.shape.width * run.context_length
     )
-
-
-def activation_bytes(shape: Shape, dtype: torch.dtype) -> int:
-    """What one block keeps of one token for the backward pass, at most."""
-    return (16 * shape.width + 4 * shape.mlp_width) * dtype.itemsize
 
 
 def _stated_memory() -> float | None:
@@ -100,33 +59,36 @@ class Hardware:
     memory: float  # bytes that each process may use
     peak_flops: float | None
     processes: int
+    compiler: bool
 
     @classmethod
     def of(cls, world: World) -> "Hardware":
         gpu = world.device.type == "cuda"
-        memory = _stated_memory() or (torch.cuda.mem_get_info()[0] if gpu else _CPU_MEMORY)
+        free = _stated_memory() or (torch.cuda.mem_get_info()[0] if gpu else _CPU_MEMORY)
         bf16 = gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-        # Processes on unlike GPUs must still agree on every choice.
-        shortest, lacks_bf16, slowest = world.largest(
-            -memory, not bf16, -((gpu and peak_flops(torch.cuda.get_device_name())) or 0)
+        peak = (gpu and peak_flops(torch.cuda.get_device_name())) or 0
+        # Triton supports the GPUs that have bf16.
+        compiler = bf16 and can_compile()
+        # Processes on unlike GPUs must still agree on every choice, so each takes the least.
+        free, all_bf16, peak, all_compile = (
+            -least for least in world.all_reduce_max(-free, -bf16, -peak, -compiler)
         )
-        return cls(
-            gpu, torch.float32 if lacks_bf16 else torch.bfloat16, -shortest, -slowest or None, world.size
-        )
+        dtype = torch.bfloat16 if all_bf16 else torch.float32
+        return cls(gpu, dtype, free, peak or None, world.size, bool(all_compile))
 
     def fit(self, run: Run, settings: Hyperparameters) -> Execution:
-        shape, memory = run.shape, self.memory * _USABLE_MEMORY
-        state = _STATE_BYTES * (shape.params(run.vocab_size) + run.vocab_size * shape.width)
-        shard = self.processes > 1 and state > memory / 2
-        spare = memory - (state / self.processes if shard else state)
+        shape, usable = run.shape, self.memory * _USABLE_MEMORY
+        shard = self.processes > 1 and memory.state_bytes(run, settings) > usable / 2
+        spare = usable - memory.fixed_bytes(run, settings, self.dtype, self.processes, shard)
 
         # A GPU needs large pieces of work to be busy. A CPU is faster on those that fit its caches.
-        most_logits, most_tokens = (1 << 29, 1 << 17) if self.gpu else (1 << 22, 1 << 12)
-        logits = min(most_logits, spare / 4 / _LOGIT_BYTES)
+        most_logits, most_tokens = (1 << 31, 1 << 17) if self.gpu else (1 << 22, 1 << 12)
+        logits = min(most_logits, spare / 8 / self.dtype.itemsize)
         loss_chunk = 1 << int(math.log2(max(16, logits / run.vocab_size)))
-        spare -= loss_chunk * run.vocab_size * _LOGIT_BYTES
+        spare -= min(loss_chunk, most_tokens) * run.vocab_size * self.dtype.itemsize
 
-        block = activation_bytes(shape, self.dtype)
+        compiles = self.compiler and self._eager_seconds(run, settings) > _COMPILE_SECONDS
+        block = memory.activation_bytes(shape, self.dtype, compiles)
         # One block's worth more is for the gradients in flight.
         sequence = (shape.depth + 1) * block * run.context_length
         recompute = sequence > spare
@@ -135,7 +97,6 @@ class Hardware:
         largest = max(1, min(int(spare / sequence), most_tokens // run.context_length))
         share = math.ceil(settings.batch / self.processes)
         passes = math.ceil(share / largest)
-        compiles = self.gpu and self._eager_seconds(run, settings.steps * passes) > _COMPILE_SECONDS
         return Execution(
             dtype=self.dtype,
             micro_batch=math.ceil(share / passes),
@@ -145,9 +106,12 @@ class Hardware:
             shard=shard,
             recompute=recompute,
             compile=compiles,
+            fused_loss=self.compiler,
+            # A graph keeps its memory to itself, so validation needs room beside it.
+            cuda_graph=self.gpu and self.processes == 1 and passes == 1 and share * sequence < spare / 2,
         )
 
-    def _eager_seconds(self, run: Run, passes: int) -> float:
-        """Roughly: a fifth of the peak, or 2 ms of kernel launches for each block."""
+    def _eager_seconds(self, run: Run, settings: Hyperparameters) -> float:
+        """Roughly: a fifth of the peak, or 1 ms a step for each block."""
         speed = 0.2 * (self.peak_flops or 100e12) * self.processes
-        return max(flops_per_token(run) * run.tokens / speed, 2e-3 * run.shape.depth * passes)
+        return max(flops_per_token(run) * run.tokens / speed, 1e-3 * run.shape.depth * settings.steps)

@@ -14,10 +14,10 @@ class Hyperparameters:
     warmup_steps: int
     cooldown_steps: int
     muon: bool
-    matrix_rate: float
-    embedding_rate: float
-    head_rate: float
-    gain_rate: float
+    matrix_lr: float
+    embedding_lr: float
+    head_lr: float
+    gain_lr: float
     weight_decay: float
     momentum: float
     beta1: float
@@ -50,10 +50,10 @@ def hyperparameters(run: Run) -> Hyperparameters:
     muon = recipe.optimizer == "Muon"
     slowing = min(1, math.cbrt(1000 / ruled_steps))  # a longer run gets as far with smaller steps
     if muon:
-        matrix_rate, weight_decay, warmup = 0.04 * slowing, 0.015, 0.01
+        matrix_lr, weight_decay, warmup = 0.04 * slowing, 0.015, 0.01
     else:
         step_law = 1.79 * math.pow(run.shape.params(run.vocab_size), -0.713) * math.pow(tokens, 0.307)
-        matrix_rate, weight_decay, warmup = min(0.05 / math.sqrt(width), step_law), 0.1, 0.05
+        matrix_lr, weight_decay, warmup = min(0.05 / math.sqrt(width), step_law), 0.1, 0.05
     momentum = _between(0.8, 1 - 5 / math.sqrt(ruled_steps), 0.95)
     scale = recipe.learning_rate_scale or 1
     return Hyperparameters(
@@ -63,10 +63,10 @@ def hyperparameters(run: Run) -> Hyperparameters:
         warmup_steps=round(steps * _unless(recipe.warmup_fraction, warmup)),
         cooldown_steps=round(steps * _unless(recipe.cooldown_fraction, 0.6)),
         muon=muon,
-        matrix_rate=scale * _unless(recipe.learning_rate, matrix_rate),
-        embedding_rate=scale * _unless(recipe.embedding_learning_rate, 0.2 * min(1, math.sqrt(768 / width))),
-        head_rate=scale * _unless(recipe.head_learning_rate, 0.1 / math.sqrt(width)),
-        gain_rate=scale * slowing * 0.06 / math.sqrt(width),
+        matrix_lr=scale * _unless(recipe.learning_rate, matrix_lr),
+        embedding_lr=scale * _unless(recipe.embedding_learning_rate, 0.2 * min(1, math.sqrt(768 / width))),
+        head_lr=scale * _unless(recipe.head_learning_rate, 0.1 / math.sqrt(width)),
+        gain_lr=scale * slowing * 0.06 / math.sqrt(width),
         weight_decay=_unless(recipe.weight_decay, weight_decay),
         momentum=momentum,
         beta1=min(momentum, 0.9),

@@ -16,39 +16,41 @@ NORM_EPSILON = 1e-12
 ROPE_BASE = 10_000.0
 
 
-class Rotation(NamedTuple):
-    """Each position's turn of each neighbouring pair of features, as [length, 1, pairs]."""
+class Rope(NamedTuple):
+    """Each position's turn of each neighbouring pair of features."""
 
-    cos: Tensor
-    sin: Tensor
-    unit: Tensor
+    cos: Tensor  # [length, 1, features]
+    sin: Tensor  # the same, negative for the first of a pair
+    unit: Tensor  # [length, 1, pairs], complex
 
 
-@lru_cache(maxsize=4)
-def rotation(length: int, head_width: int, device: torch.device) -> Rotation:
+def rope_for(length: int, head_width: int, dtype: torch.dtype, device: torch.device) -> Rope:
     frequencies = ROPE_BASE ** -(torch.arange(0, head_width, 2, device=device) / head_width)
     angles = torch.arange(length, device=device)[:, None, None] * frequencies
-    return Rotation(angles.cos(), angles.sin(), torch.complex(angles.cos(), angles.sin()))
+    cos, sin = angles.cos(), angles.sin()
+    return Rope(
+        cos=torch.stack([cos, cos], -1).flatten(-2).to(dtype),
+        sin=torch.stack([-sin, sin], -1).flatten(-2).to(dtype),
+        unit=torch.complex(cos, sin),
+    )
 
 
-def rotate(x: Tensor, angles: Rotation) -> Tensor:
-    """RoPE on [sequences, length, heads, head width]."""
+def apply_rope(x: Tensor, rope: Rope) -> Tensor:
+    """For [sequences, length, heads, head width]."""
     pairs = x.view(*x.shape[:-1], -1, 2)
     if _eager_on_cpu(x):
-        return torch.view_as_real(torch.view_as_complex(pairs) * angles.unit).view_as(x)
-    real, imaginary = pairs.unbind(-1)
-    turned = real * angles.cos - imaginary * angles.sin, real * angles.sin + imaginary * angles.cos
-    return torch.stack(turned, -1).view_as(x).to(x.dtype)
+        return torch.view_as_real(torch.view_as_complex(pairs) * rope.unit).flatten(-2)
+    return torch.addcmul(x * rope.cos, pairs.flip(-1).flatten(-2), rope.sin)
 
 
-def normalize(x: Tensor, gain: Tensor) -> Tensor:
-    """RMSNorm over the last dimension."""
+def rms_norm(x: Tensor, gain: Tensor | None = None) -> Tensor:
     width = x.size(-1)
     if _eager_on_cpu(x):
         # Weight normalization gives each row the length asked for, and sqrt(width) is an RMS of 1.
-        rows = x.view(-1, width)
-        return torch._weight_norm(rows, _lengths(len(rows), width)).view_as(x) * gain
-    return functional.rms_norm(x, (width,), gain.to(x.dtype), NORM_EPSILON)
+        rows = x.reshape(-1, width)
+        normed = torch._weight_norm(rows, _lengths(len(rows), width)).view_as(x)
+        return normed if gain is None else normed * gain
+    return functional.rms_norm(x, (width,), None if gain is None else gain.to(x.dtype), NORM_EPSILON)
 
 
 @lru_cache(maxsize=8)

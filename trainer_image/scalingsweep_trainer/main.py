@@ -5,6 +5,7 @@ Importing this loads all that a CPU run needs and starts neither CUDA nor a thre
 
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -20,8 +21,8 @@ from scalingsweep.api.contract import (
     Run,
 )
 from scalingsweep_trainer import checkpoint
+from scalingsweep_trainer.devices import claim_device, require_gpus
 from scalingsweep_trainer.exits import describe, stop_on_signals
-from scalingsweep_trainer.hardware import claim_device, require_gpus
 from scalingsweep_trainer.training import train
 from scalingsweep_trainer.version import RECIPE_VERSION
 from scalingsweep_trainer.world import World
@@ -73,13 +74,20 @@ def _attempt(run: Run) -> Result | Progress:
             f"{RECIPE_VERSION}: go back to the trainer that it began with, or start a new sweep"
         )
     require_gpus(run.gpus)
-    # Also spares torch from looking up a user name, which a pod's uid may not have.
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(run.cache_folder, "inductor").absolute())
+    _keep_compiled_code_local()
     if run.gpus > 1 or run.nodes > 1:
         from scalingsweep_trainer.launcher import launch
 
         return launch(run, stop)
     return train(run, World(claim_device(run.gpus, local_rank=0)), stop)
+
+
+def _keep_compiled_code_local() -> None:
+    """Triton's cache is in the home folder by default, and on NFS compilers that share it crash."""
+    # By uid, since a pod's may have no name.
+    cache = Path(tempfile.gettempdir(), f"scalingsweep-{os.getuid()}")
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache / "inductor"))
+    os.environ.setdefault("TRITON_CACHE_DIR", str(cache / "triton"))
 
 
 def _variable(name: str) -> str:

@@ -4,6 +4,7 @@ Matrices are stored as [inputs, outputs], and the residual stream is [tokens, wi
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -11,12 +12,17 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from scalingsweep.api.shape import Shape
-from scalingsweep_trainer.layers import Rotation, normalize, rotate, rotation
+from scalingsweep_trainer.layers import Rope, apply_rope, rms_norm, rope_for
 
 
 def _weight(*size: int) -> nn.Parameter:
-    """Left unset, so that a model too large for one device costs nothing until it is sharded."""
+    """Left unset: a run draws its weights or restores them, but never both."""
     return nn.Parameter(torch.empty(size))
+
+
+def _norm_and_project(x: Tensor, gain: Tensor, *matrices: Tensor) -> list[Tensor]:
+    normed = rms_norm(x, gain)
+    return [normed @ matrix.to(x.dtype) for matrix in matrices]
 
 
 class Block(nn.Module):
@@ -35,22 +41,19 @@ class Block(nn.Module):
         self.up = _weight(shape.width, shape.mlp_width)
         self.down = _weight(shape.mlp_width, shape.width)
 
-    def forward(self, x: Tensor, angles: Rotation) -> Tensor:
-        by_head = -1, len(angles.cos), self.heads, self.head_width
-        normed = normalize(x, self.attention_gain)
-        query, key, value = (
-            (normed @ w.to(x.dtype)).view(by_head) for w in (self.query, self.key, self.value)
-        )
-        query = rotate(normalize(query, self.query_gain), angles)
-        key = rotate(normalize(key, self.key_gain), angles)
+    def forward(self, x: Tensor, rope: Rope) -> Tensor:
+        by_head = -1, len(rope.cos), self.heads, self.head_width
+        projections = _norm_and_project(x, self.attention_gain, self.query, self.key, self.value)
+        query, key, value = (projection.view(by_head) for projection in projections)
+        query = apply_rope(rms_norm(query, self.query_gain), rope)
+        key = apply_rope(rms_norm(key, self.key_gain), rope)
         attended = functional.scaled_dot_product_attention(
             query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2), is_causal=True
         )
         x = x + attended.transpose(1, 2).reshape_as(x) @ self.output.to(x.dtype)
 
-        normed = normalize(x, self.mlp_gain)
-        gated = functional.silu(normed @ self.gate.to(x.dtype)) * (normed @ self.up.to(x.dtype))
-        return x + gated @ self.down.to(x.dtype)
+        gate, up = _norm_and_project(x, self.mlp_gain, self.gate, self.up)
+        return x + (functional.silu(gate) * up) @ self.down.to(x.dtype)
 
 
 class Decoder(nn.Module):
@@ -65,14 +68,15 @@ class Decoder(nn.Module):
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.depth))
         self.head_gain = _weight(shape.width)
         self.head = _weight(shape.width, vocab_size)
+        self._rope_for = cache(rope_for)  # a CUDA graph reads these for as long as the model lives
 
     def forward(self, tokens: Tensor, read_out: Callable[[Tensor, Tensor], Tensor] = torch.matmul) -> Tensor:
         """`read_out(states, head)` for [sequences, length] tokens: by default, each token's logits."""
-        angles = rotation(tokens.size(1), self.shape.head_width, tokens.device)
+        rope = self._rope_for(tokens.size(1), self.shape.head_width, self.dtype, tokens.device)
         x = functional.embedding(tokens.flatten(), self.embedding).to(self.dtype)
         for block in self.blocks:
-            x = checkpoint(block, x, angles, use_reentrant=False) if self.recompute else block(x, angles)
-        return read_out(normalize(x, self.head_gain), self.head.to(self.dtype))
+            x = checkpoint(block, x, rope, use_reentrant=False) if self.recompute else block(x, rope)
+        return read_out(rms_norm(x, self.head_gain), self.head.to(self.dtype))
 
     def initial_weights(self, seed: int) -> Iterator[tuple[nn.Parameter, Tensor]]:
         """Each parameter with its whole first value, which is the same on any hardware.

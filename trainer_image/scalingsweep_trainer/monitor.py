@@ -26,7 +26,7 @@ class Monitor:
         port = metrics_port() if learner.world.leads else None
         if port:
             self._metrics.serve(port)
-        (self._watched,) = learner.world.largest(port is not None)
+        (self._watched,) = learner.world.all_reduce_max(port is not None)
         # A reading waits for the GPU to finish its queue, which then has to fill again.
         self._interval = 15 if hardware.gpu else 1
         self._read_at, self._tokens_read = time.monotonic(), learner.tokens_done
@@ -53,9 +53,8 @@ class Monitor:
         if tokens > self._tokens_read:
             speed = (tokens - self._tokens_read) / (time.monotonic() - self._read_at)
             self._metrics.set(
-                learning_rate=learner.settings.matrix_rate
-                * learner.settings.schedule(learner.steps_done - 1),
-                gradient_norm=learner.gradient_norm.item(),
+                learning_rate=learner.settings.matrix_lr * learner.settings.schedule(learner.steps_done - 1),
+                gradient_norm=learner.optimizer.gradient_norm.item(),
                 tokens_per_second=speed,
                 mfu_ratio=self.mfu(speed),
             )

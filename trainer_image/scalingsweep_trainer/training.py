@@ -11,11 +11,10 @@ from torch import Tensor
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import RESULT_FILE, Progress, Result, Run
-from scalingsweep_trainer import checkpoint, curve
+from scalingsweep_trainer import checkpoint, curve, watchdog
 from scalingsweep_trainer.batches import batches
 from scalingsweep_trainer.data import Corpus, open_corpus
 from scalingsweep_trainer.evaluation import evaluate, sample
-from scalingsweep_trainer.exits import Watchdog
 from scalingsweep_trainer.export import export
 from scalingsweep_trainer.hardware import Hardware, flops_per_token
 from scalingsweep_trainer.hyperparameters import hyperparameters
@@ -32,13 +31,12 @@ _HOPELESS_LOSS = 100  # a run that blew up in its very last steps shows it only 
 def train(run: Run, world: World, stop: Event) -> Result | Progress:
     folder = Path(run.folder)
     folder.mkdir(parents=True, exist_ok=True)
-    with Watchdog() as watchdog:
+    with watchdog.watching():
         attempt = _Attempt(run, world)
-        if not attempt.take_steps(stop, watchdog):
+        if not attempt.take_steps(stop):
             return attempt.monitor.progress()
         result = attempt.result()
         if run.save_model and not result.diverged:
-            watchdog.feed()
             export(attempt.learner, folder / "model", attempt.corpus.tokenizer_file)
     if world.leads:
         with atomically(folder / RESULT_FILE) as draft:
@@ -55,11 +53,13 @@ class _Attempt:
         hardware, settings = Hardware.of(world), hyperparameters(run)
         self.learner = Learner(run, settings, hardware.fit(run, settings), world)
         self._seconds = checkpoint.restore(self.learner)
+        if not self.learner.steps_done:
+            self.learner.initialize()
         self.monitor = Monitor(self.learner, hardware, self._validation)
         if world.leads:
             print(f"{run.name}: {run.shape}\n{settings}\n{self.learner.execution}", flush=True)
 
-    def take_steps(self, stop: Event, watchdog: Watchdog) -> bool:
+    def take_steps(self, stop: Event) -> bool:
         """False if the run was asked to stop, which leaves a checkpoint."""
         learner, world = self.learner, self.learner.world
         self.monitor.read()
@@ -71,8 +71,9 @@ class _Attempt:
         with closing(stream):
             for batch in stream:
                 watchdog.feed()
-                stopping, saving, reading = world.largest(
-                    stop.is_set(), time.monotonic() > save_at, self.monitor.due
+                # Only the leader knows how long a checkpoint took to write.
+                stopping, saving, reading = world.all_reduce_max(
+                    stop.is_set(), world.leads and time.monotonic() > save_at, self.monitor.due
                 )
                 if stopping or saving or reading:
                     if self._diverged():

@@ -7,15 +7,16 @@ from datetime import timedelta
 from pathlib import Path
 from threading import Event, Thread
 
-from scalingsweep_trainer.exits import HANG_SECONDS, describe
+from scalingsweep_trainer.exits import describe
 from scalingsweep_trainer.mailbox import Mailbox
+from scalingsweep_trainer.watchdog import HANG_SECONDS
 
 
 def work(mailbox: Mailbox, stop: Event) -> None:
     # These take seconds, in which the launcher must already know that its worker has started.
     from torch import distributed
 
-    from scalingsweep_trainer.hardware import claim_device
+    from scalingsweep_trainer.devices import claim_device
     from scalingsweep_trainer.main import read_run
     from scalingsweep_trainer.training import train
     from scalingsweep_trainer.world import World
@@ -27,7 +28,7 @@ def work(mailbox: Mailbox, stop: Event) -> None:
     world = World(device, distributed.get_rank(), distributed.get_world_size())
     outcome = train(run, world, stop)
     # No node may end before the leader has stored the checkpoint or the result.
-    world.largest(0)
+    world.barrier()
     if local_rank == 0:
         mailbox.post_outcome(outcome)
     distributed.destroy_process_group()

@@ -10,9 +10,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
 from scalingsweep_trainer.model import Decoder
+
+# Its name before torch 2.13, which warns of it.
+_all_gather_single = getattr(distributed, "all_gather_single", None) or distributed.all_gather_into_tensor
 
 
 class World:
@@ -22,10 +26,9 @@ class World:
         self._sharded = False
 
     def distribute(self, model: Decoder, shard: bool) -> nn.Module:
-        """Moves the model to the device, and returns what to call in its place."""
+        """Returns what to call in the model's place. One that is to be sharded comes on the meta device."""
         self._sharded = shard
         if not shard:
-            model.to(self.device)
             if self.size == 1:
                 return model
             # Every process sets the same weights afterwards, so there is nothing to send.
@@ -38,7 +41,7 @@ class World:
         precision = MixedPrecisionPolicy(model.dtype, reduce_dtype=torch.float32, cast_forward_inputs=False)
         for module in *model.blocks, model:
             fully_shard(module, mesh=mesh, mp_policy=precision, reshard_after_forward=True)
-        return model
+        return model.to_empty(device=self.device)
 
     @contextmanager
     def accumulating(self, module: nn.Module, more_to_come: bool) -> Iterator[None]:
@@ -51,49 +54,73 @@ class World:
 
     def local(self, tensor: Any) -> Tensor:
         """What this process holds of a weight or its gradient."""
-        held: Tensor = tensor.detach().to_local() if self._sharded else tensor
+        held: Tensor = tensor.detach().to_local() if self._sharded else tensor.detach()
         return held
 
     def part(self, whole: Tensor) -> Tensor:
-        return self._rows(whole) if self._sharded else whole
+        return self._share_of(whole) if self._sharded else whole
 
     def whole(self, part: Tensor, weight: Tensor) -> Tensor:
         """Joins every process's part of a tensor that is shaped like `weight`."""
-        return self._join(part, len(weight)) if self._sharded else part
+        return self._all_gather(part, len(weight)) if self._sharded else part
 
-    def share_work(self, function: Callable[[Tensor], Tensor], stack: Tensor) -> Tensor:
-        """`function(stack)`, with each process computing some of its rows."""
-        return self._join(function(self._rows(stack)), len(stack)) if self.size > 1 else function(stack)
+    def map_matrices(self, function: Callable[[Tensor], Tensor], stack: Tensor, rows: int) -> Tensor:
+        """`function` of a stack of matrices with that many rows, each computed by one process.
+
+        Under FSDP2 the stack and the answer hold this process's part of each matrix. Only the process
+        that computes a matrix ever has it whole, so memory does not grow with the processes.
+        """
+        if self.size == 1:
+            return function(stack)
+        if not self._sharded:
+            return self._all_gather(function(self._share_of(stack)), len(stack))
+        count, held, columns = stack.shape
+        each, height = math.ceil(count / self.size), math.ceil(rows / self.size)
+        parts = functional.pad(stack, (0, 0, 0, height - held, 0, each * self.size - count))
+        parts = self._all_to_all(parts.reshape(self.size, each, height, columns))
+        answers = function(parts.transpose(0, 1).flatten(1, 2)[:, :rows])
+        parts = functional.pad(answers, (0, 0, 0, height * self.size - rows))
+        parts = self._all_to_all(parts.reshape(each, self.size, height, columns).transpose(0, 1))
+        return parts.flatten(0, 1)[:count, :held]
 
     def norm(self, parts: list[Tensor]) -> Tensor:
         squares = torch.stack(torch._foreach_norm(parts)).square().sum()
-        return (self.sum(squares) if self._sharded else squares).sqrt()
+        return (self.all_reduce_sum(squares) if self._sharded else squares).sqrt()
 
-    def sum(self, tensor: Tensor) -> Tensor:
+    def all_reduce_sum(self, tensor: Tensor) -> Tensor:
         if self.size > 1:
             distributed.all_reduce(tensor)
         return tensor
 
-    def largest(self, *numbers: float) -> list[float]:
-        """The largest of each over the processes. It goes between hosts, so it waits for no GPU."""
+    def all_reduce_max(self, *numbers: float) -> list[float]:
+        """It goes between hosts, so it waits for no GPU."""
         if self.size == 1:
             return list(numbers)
         tensor = torch.tensor(numbers, dtype=torch.float64)
         distributed.all_reduce(tensor, distributed.ReduceOp.MAX)
         return tensor.tolist()
 
-    def from_leader(self, tensor: Tensor) -> Tensor:
+    def barrier(self) -> None:
+        self.all_reduce_max(0)
+
+    def broadcast(self, tensor: Tensor) -> Tensor:
+        """The leader's tensor."""
         if self.size > 1:
             distributed.broadcast(tensor, src=0)
         return tensor
 
-    def _rows(self, whole: Tensor) -> Tensor:
+    def _share_of(self, whole: Tensor) -> Tensor:
         share = math.ceil(len(whole) / self.size)
         return whole[self.rank * share : (self.rank + 1) * share]
 
-    def _join(self, rows: Tensor, count: int) -> Tensor:
-        padded = rows.new_zeros(math.ceil(count / self.size), *rows.shape[1:])
-        padded[: len(rows)] = rows
-        joined = rows.new_empty(self.size * len(padded), *rows.shape[1:])
-        distributed.all_gather(list(joined.chunk(self.size)), padded)
+    def _all_gather(self, share: Tensor, count: int) -> Tensor:
+        padded = share.new_zeros(math.ceil(count / self.size), *share.shape[1:])
+        padded[: len(share)] = share
+        joined = share.new_empty(self.size * len(padded), *share.shape[1:])
+        _all_gather_single(joined, padded)
         return joined[:count]
+
+    def _all_to_all(self, outgoing: Tensor) -> Tensor:
+        incoming = outgoing.new_empty(outgoing.shape)
+        distributed.all_to_all_single(incoming, outgoing.contiguous())
+        return incoming
