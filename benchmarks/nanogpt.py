@@ -23,7 +23,7 @@ import torch
 from benchmarks.runs import Timed, built_in_corpus, clock, plan_run, train_timed
 from scalingsweep.api.contract import Run
 from scalingsweep_trainer.data.built_in import read_built_in
-from scalingsweep_trainer.hardware import claim_device
+from scalingsweep_trainer.devices import claim_device
 
 LENGTH_STEP = 1.2  # between the lengths that our trainer tries
 
@@ -126,7 +126,7 @@ def shortest_run_to(loss: float, train: Callable[[float], Timed], tokens: float)
     return timed
 
 
-def race(checkout: Path, run: Run, rate: float, batch: int, depth: int | None = None) -> None:
+def race(checkout: Path, run: Run, rate: float, batch: int, depth: int | None, search: bool) -> None:
     """With `depth`, nanoGPT's depth is searched too, from there. Without, it has ours."""
 
     def theirs(rate: float, batch: int, depth: int = run.shape.depth) -> Timed:
@@ -140,7 +140,8 @@ def race(checkout: Path, run: Run, rate: float, batch: int, depth: int | None = 
 
     claim_device(run.gpus, local_rank=0)  # so that nanoGPT has the same threads and allocator
     print(f"nanoGPT trains on {run.tokens:,} tokens, with a context of {run.context_length}")
-    peer = tune(theirs, (rate, batch, depth) if depth else (rate, batch))
+    start = (rate, batch, depth) if depth else (rate, batch)
+    peer = tune(theirs, start) if search else theirs(*start)
     if not math.isfinite(peer.loss):
         sys.exit("nanoGPT diverged: start from a lower --rate")
     best = shortest_run_to(peer.loss, ours, run.tokens / 4)
@@ -163,9 +164,12 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=4e-3, help="where nanoGPT's search starts")
     parser.add_argument("--batch", type=int, default=16, help="the same, in sequences")
     parser.add_argument("--depth", type=int, help="the same; left out, nanoGPT has our depth")
+    parser.add_argument("--no-search", action="store_true", help="takes those as already tuned")
+    parser.add_argument("--context", type=int, default=64)
+    parser.add_argument("--gpu", action="store_true")
     options = parser.parse_args()
-    run = plan_run(options.params, options.tokens)
-    race(options.checkout.resolve(), run, options.rate, options.batch, options.depth)
+    run = plan_run(options.params, options.tokens, context_length=options.context, gpu=options.gpu)
+    race(options.checkout.resolve(), run, options.rate, options.batch, options.depth, not options.no_search)
 
 
 if __name__ == "__main__":

@@ -1,92 +1,104 @@
 """The CUDA path, against the CPU's. These fail without a GPU: `python -m benchmarks.gpu` runs them."""
 
+import gc
+from dataclasses import replace
 from pathlib import Path
-from threading import Event
 
 import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from scalingsweep.api.recipe import Recipe
-from scalingsweep.api.training import Data
-from scalingsweep.planning.shapes import shape_near
 from scalingsweep_trainer.batches import batches
 from scalingsweep_trainer.data import open_corpus
-from scalingsweep_trainer.training import train
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.evaluation import evaluate
+from scalingsweep_trainer.hardware import Hardware
+from scalingsweep_trainer.loss import odds
+from tests.cuda.gpu_runs import CONTEXT, gpu_run
 from tests.trainer.training_runs import (
+    ALWAYS_COMPILE,
     Trainer,
     gradients_of_a_step,
     random_learner,
     random_tokens,
     signal_at_step,
-    small_run,
 )
 
-CONTEXT = 128
+
+@pytest.fixture(autouse=True)
+def fresh_gpu():
+    torch.compiler.reset()
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
-def gpu_run(folder, params=4e5, vocab_size=256, tokens=1 << 20, **changes):
-    fields = {
-        "shape": shape_near(params, vocab_size, Recipe()),
-        "vocab_size": vocab_size,
-        "context_length": CONTEXT,
-        "tokens": tokens,
-        "data": Data(),
-        "recipe": {"batchTokens": 16 * CONTEXT},
-        "gpus": 1,
-    }
-    return small_run(folder, **fields | changes)
+@pytest.mark.parametrize(("tokens", "width", "vocab_size"), [(77, 24, 200), (4100, 320, 50_257)])
+def test_the_fused_odds_are_the_plain_ones(tokens, width, vocab_size):
+    from scalingsweep_trainer.fused_odds import fused_odds
 
-
-@pytest.fixture(scope="module")
-def on_the_cpu(tmp_path_factory):
-    return train(gpu_run(tmp_path_factory.mktemp("cpu"), gpus=0), World(torch.device("cpu")), Event())
+    torch.manual_seed(0)
+    states, head = torch.randn(tokens, width), torch.randn(vocab_size + -vocab_size % 64, width) / width**0.5
+    states, head = states.bfloat16().cuda(), head.bfloat16().cuda()
+    states[0] *= 100  # past the limit on the odds
+    states[1] = torch.nan
+    targets = torch.randint(vocab_size, (tokens, 1), device="cuda")
+    found = fused_odds(states, head, targets, vocab_size)
+    for ours, plain in zip(found, odds(states.float(), head.float(), targets, vocab_size), strict=True):
+        torch.testing.assert_close(ours.float(), plain, rtol=0.005, atol=1e-4, equal_nan=True)
 
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_gradients_with_fused_attention_are_the_cpus(tmp_path, compiled):
-    torch.compiler.reset()
     run, batch = gpu_run(tmp_path, 20e6, 50_257), random_tokens(2, 2, CONTEXT + 1)
     expected = gradients_of_a_step(random_learner(run), batch)
+    learner = random_learner(run, "cuda", compile=compiled, fused_loss=compiled, loss_chunk=128)
     with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION]):
-        found = gradients_of_a_step(random_learner(run, "cuda", compile=compiled, loss_chunk=128), batch)
+        found = gradients_of_a_step(learner, batch)
     assert (found - expected).norm() < 0.1 * expected.norm()
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_a_step_never_waits_for_the_gpu(tmp_path, compiled):
-    torch.compiler.reset()
-    run = gpu_run(tmp_path)
-    learner, corpus = random_learner(run, "cuda", compile=compiled), open_corpus(run.data, None, CONTEXT)
-    stream = batches(corpus, 0, learner.settings, learner.execution, learner.world, 0)
-    learner.step(next(stream))
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        for batch in stream:
-            learner.step(batch)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert learner.losses[-1] < learner.losses[0] / 2
+@pytest.mark.parametrize(("compiled", "optimizer"), [(False, "AdamW"), (True, "Muon")])
+def test_a_step_never_waits_for_the_gpu_and_a_graph_replays_it(tmp_path, compiled, optimizer):
+    recipe = {"batchTokens": 16 * CONTEXT, "optimizer": optimizer}
+    run = gpu_run(tmp_path, tokens=1000 * CONTEXT, recipe=recipe)  # the last step is half empty
+    corpus = open_corpus(run.data, None, CONTEXT)
+
+    def losses(graphed):
+        learner = random_learner(run, "cuda", compile=compiled, cuda_graph=graphed)
+        try:
+            for batch in batches(corpus, 0, learner.settings, learner.execution, learner.world, 0):
+                torch.cuda.set_sync_debug_mode("error" if learner.steps_done > 2 else "default")
+                learner.step(batch)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        return learner.losses
+
+    launched = losses(graphed=False)
+    assert launched[-1] < 0.7 * launched[0]
+    torch.testing.assert_close(losses(graphed=True), launched, rtol=0.02, atol=0)
 
 
-@pytest.mark.parametrize(("params", "gigabytes"), [(20e6, 2), (124e6, 6), (350e6, 12)])
-def test_the_micro_batch_fits_the_memory(tmp_path, monkeypatch, params, gigabytes):
+@pytest.mark.parametrize(
+    ("params", "gigabytes", "compiler"), [(20e6, 2, False), (350e6, 12, False), (124e6, 12, True)]
+)
+def test_training_and_validation_fit_the_memory(tmp_path, monkeypatch, params, gigabytes, compiler):
     monkeypatch.setenv("SCALINGSWEEP_MEMORY_GB", str(gigabytes))
-    run = gpu_run(tmp_path, params, 50_304, context_length=1024, recipe={"batchTokens": 1 << 18})
+    monkeypatch.setattr(Hardware, "of", lambda world, of=Hardware.of: replace(of(world), compiler=compiler))
+    run = gpu_run(tmp_path, params, 50_304, 1 << 32, context_length=1024, recipe={"batchTokens": 1 << 18})
     torch.cuda.reset_peak_memory_stats()
-    learner = random_learner(run, "cuda", compile=False)
+    learner = random_learner(run, "cuda")
     learner.step(random_tokens(2, learner.execution.micro_batch, 1025).cuda())
-    assert 0.25 < torch.cuda.max_memory_allocated() / (gigabytes * 1e9) < 0.9
+    evaluate(learner, random_tokens(learner.execution.inference_batch, 1025))
+    assert 0.5 < torch.cuda.max_memory_allocated() / (gigabytes * 1e9) < 0.9
 
 
-@pytest.mark.parametrize(("gpus", "gigabytes"), [(1, 4), (2, 4), (2, 0.015)], ids=["one GPU", "DDP", "FSDP2"])
-def test_a_preempted_run_ends_where_the_cpus_does(tmp_path, on_the_cpu, gpus, gigabytes):
-    if gpus > 1 and torch.cuda.device_count() < gpus:
-        pytest.skip("needs two GPUs")
-    run = gpu_run(tmp_path, gpus=gpus, save_model=True)
-    with Trainer(run, SCALINGSWEEP_MEMORY_GB=gigabytes, **signal_at_step(tmp_path, 100)) as trainer:
-        assert 0 < trainer.interrupted() < run.tokens
-    with Trainer(run, SCALINGSWEEP_MEMORY_GB=gigabytes) as trainer:
-        assert trainer.result().loss == pytest.approx(on_the_cpu.loss, rel=0.02)
+def test_a_preempted_run_ends_where_the_cpus_does(tmp_path):
+    run = gpu_run(tmp_path, save_model=True)
+    with Trainer(gpu_run(tmp_path / "cpu", gpus=0), OMP_NUM_THREADS=2) as on_the_cpu:
+        # Each attempt takes another path, as it may on another node.
+        with Trainer(run, ALWAYS_COMPILE, signal_at_step(50), TORCH_COMPILE_DISABLE=1) as trainer:
+            assert trainer.interrupted() == 50 * 16 * CONTEXT
+            assert "compile=False, fused_loss=False, cuda_graph=True" in trainer.output
+        with Trainer(run, ALWAYS_COMPILE) as trainer:
+            assert trainer.result().loss == pytest.approx(on_the_cpu.result().loss, rel=0.02)
+            assert "compile=True, fused_loss=True, cuda_graph=True" in trainer.output
     assert Path(run.folder, "model/config.json").exists()

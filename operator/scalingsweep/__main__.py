@@ -1,0 +1,5 @@
+"""`python -m scalingsweep`, for a working tree that is not installed."""
+
+from scalingsweep.cli.main import main
+
+main()
