@@ -81,7 +81,7 @@ def tokenizing(folder: Path, sizes: list[int], document_chars: int) -> None:
 def loading(folder: Path) -> None:
     """The smaller the model and the vocabulary, the cheaper a step: these are the hardest cases."""
     from benchmarks.runs import plan_run
-    from scalingsweep_trainer.hyperparameters import hyperparameters
+    from scalingsweep_trainer.optim.hyperparameters import hyperparameters
 
     corpora = {"built-in": Data()}
     for files in 10, 1000:
@@ -108,10 +108,10 @@ def time_step(run: Run) -> float:
     """The median CPU seconds of the real trainer's step, on one thread."""
     import torch
 
-    from scalingsweep_trainer.hardware import Hardware
-    from scalingsweep_trainer.hyperparameters import hyperparameters
-    from scalingsweep_trainer.learner import Learner
-    from scalingsweep_trainer.world import World
+    from scalingsweep_trainer.distributed.world import World
+    from scalingsweep_trainer.hardware.execution import Hardware
+    from scalingsweep_trainer.optim.hyperparameters import hyperparameters
+    from scalingsweep_trainer.training.learner import Learner
 
     torch.set_num_threads(1)
     world, settings = World(torch.device("cpu")), hyperparameters(run)

@@ -5,7 +5,7 @@ from statistics import mean
 
 from benchmarks.runs import plan_run, train_timed
 from scalingsweep.api.units import format_count
-from scalingsweep_trainer.hyperparameters import hyperparameters
+from scalingsweep_trainer.optim.hyperparameters import hyperparameters
 
 CHANGES = {
     "rates / 2": {"learning_rate_scale": 0.5},

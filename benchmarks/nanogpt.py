@@ -23,7 +23,7 @@ import torch
 from benchmarks.runs import Timed, built_in_corpus, clock, plan_run, train_timed
 from scalingsweep.api.contract import Run
 from scalingsweep_trainer.data.built_in import read_built_in
-from scalingsweep_trainer.devices import claim_device
+from scalingsweep_trainer.hardware.devices import claim_device
 
 LENGTH_STEP = 1.2  # between the lengths that our trainer tries
 

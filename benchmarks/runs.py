@@ -10,14 +10,14 @@ from scalingsweep.api.contract import Run
 from scalingsweep.api.recipe import Recipe
 from scalingsweep.api.training import BUILT_IN_VOCAB_SIZE, Data
 from scalingsweep.planning.shapes import shape_near
-from scalingsweep_trainer.batches import batches
 from scalingsweep_trainer.data import Corpus, open_corpus
-from scalingsweep_trainer.devices import claim_device
-from scalingsweep_trainer.evaluation import evaluate
-from scalingsweep_trainer.hardware import Hardware
-from scalingsweep_trainer.hyperparameters import hyperparameters
-from scalingsweep_trainer.learner import Learner
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.hardware.devices import claim_device
+from scalingsweep_trainer.hardware.execution import Hardware
+from scalingsweep_trainer.optim.hyperparameters import hyperparameters
+from scalingsweep_trainer.training.batches import batches
+from scalingsweep_trainer.training.evaluation import evaluate
+from scalingsweep_trainer.training.learner import Learner
 
 
 @dataclass(frozen=True)

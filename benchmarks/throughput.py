@@ -11,8 +11,8 @@ from benchmarks.nanogpt import run_nanogpt
 from benchmarks.runs import built_in_corpus, clock, new_learner, plan_run, take_steps
 from scalingsweep.api.contract import Run
 from scalingsweep.api.units import format_count
-from scalingsweep_trainer.devices import peak_flops
-from scalingsweep_trainer.hardware import flops_per_token
+from scalingsweep_trainer.hardware.devices import peak_flops
+from scalingsweep_trainer.hardware.execution import flops_per_token
 
 MFU_TARGETS = {20e6: 0.30, 124e6: 0.48, 1e9: 0.55}  # on an H100
 WARM_STEPS = 3

@@ -8,11 +8,11 @@ import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from scalingsweep_trainer.batches import batches
 from scalingsweep_trainer.data import open_corpus
-from scalingsweep_trainer.evaluation import evaluate
-from scalingsweep_trainer.hardware import Hardware
-from scalingsweep_trainer.loss import odds
+from scalingsweep_trainer.hardware.execution import Hardware
+from scalingsweep_trainer.model.loss import odds
+from scalingsweep_trainer.training.batches import batches
+from scalingsweep_trainer.training.evaluation import evaluate
 from tests.cuda.gpu_runs import CONTEXT, gpu_run
 from tests.trainer.training_runs import (
     ALWAYS_COMPILE,
@@ -33,7 +33,7 @@ def fresh_gpu():
 
 @pytest.mark.parametrize(("tokens", "width", "vocab_size"), [(77, 24, 200), (4100, 320, 50_257)])
 def test_the_fused_odds_are_the_plain_ones(tokens, width, vocab_size):
-    from scalingsweep_trainer.fused_odds import fused_odds
+    from scalingsweep_trainer.model.fused_odds import fused_odds
 
     torch.manual_seed(0)
     states, head = torch.randn(tokens, width), torch.randn(vocab_size + -vocab_size % 64, width) / width**0.5

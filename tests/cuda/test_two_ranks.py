@@ -7,7 +7,7 @@ from tests.cuda.gpu_runs import gpu_run
 from tests.trainer.training_runs import ALWAYS_COMPILE, Trainer, signal_at_step, two_nodes
 
 SHORT = {"tokens": 1 << 17, "data": {"validationTokens": 2048}}
-SHARDING = pytest.mark.parametrize(("gigabytes", "shard"), [(4, False), (0.015, True)], ids=["DDP", "FSDP2"])
+SHARDING = pytest.mark.parametrize(("gigabytes", "shard"), [(4, False), (0.01, True)], ids=["DDP", "FSDP2"])
 
 
 @pytest.fixture(scope="module")

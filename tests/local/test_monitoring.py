@@ -15,7 +15,7 @@ from scalingsweep.api.sweep import Metadata, ScalingSweep
 from scalingsweep.controller.jobs import JobDefaults, job_for
 from scalingsweep.controller.merge import merge
 from scalingsweep.controller.metrics import RECONCILE_SECONDS, SweepCollector
-from scalingsweep_trainer.metrics import METRICS, Metrics
+from scalingsweep_trainer.training.metrics import METRICS, Metrics
 from tests.cluster.prometheus import CHART, Dashboard, Prometheus, annotation_job, by_label, pod_monitor_job
 from tests.local.programs import program
 from tests.simulator import simulate

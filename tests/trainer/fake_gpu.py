@@ -80,7 +80,7 @@ def fake_gpu(ranks=1):
             mock.patch("torch.distributed.device_mesh.init_device_mesh", return_value=mesh),
             mock.patch("torch.nn.functional.scaled_dot_product_attention", flash_attention),
             mock.patch("torch.nn.functional.rms_norm", FusedNorm.apply),
-            mock.patch("scalingsweep_trainer.world.DistributedDataParallel", SilentDDP),
+            mock.patch("scalingsweep_trainer.distributed.world.DistributedDataParallel", SilentDDP),
             FakeTensorMode(allow_non_fake_inputs=True),
             MemoryMeter() as meter,
         ):

@@ -10,12 +10,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from scalingsweep_trainer.hardware import Hardware
-from scalingsweep_trainer.hyperparameters import hyperparameters
-from scalingsweep_trainer.launcher import launch
-from scalingsweep_trainer.learner import Learner
-from scalingsweep_trainer.training import train
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.launcher import launch
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.hardware.execution import Hardware
+from scalingsweep_trainer.optim.hyperparameters import hyperparameters
+from scalingsweep_trainer.training.learner import Learner
+from scalingsweep_trainer.training.loop import train
 from tests.trainer.training_runs import (
     CONTEXT,
     random_tokens,
@@ -26,7 +26,7 @@ from tests.trainer.training_runs import (
 )
 
 SEQUENCES = 281  # the last step has one sequence, and so none for the second process
-TOO_LITTLE_MEMORY = {"SCALINGSWEEP_MEMORY_GB": 0.00025}
+TOO_LITTLE_MEMORY = {"SCALINGSWEEP_MEMORY_GB": 0.0002}
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_two_processes_match_one_across_a_preemption(tmp_path, start, alone, sha
 
 SLOW_DISK = """
 import time
-from scalingsweep_trainer import checkpoint, training, watchdog
+from scalingsweep_trainer.training import checkpoint, loop, watchdog
 
 def write_durably(path, content, write=checkpoint.write_durably):
     if path.name == "manifest.json":
@@ -76,12 +76,12 @@ def write_durably(path, content, write=checkpoint.write_durably):
     time.sleep(0.25)  # 7 s in all
     write(path, content)
 
-def take_steps(*arguments, take_steps=training._Attempt.take_steps):
+def take_steps(*arguments, take_steps=loop._Attempt.take_steps):
     watchdog.HANG_SECONDS = 5
     return take_steps(*arguments)
 
-checkpoint.write_durably, training._Attempt.take_steps = write_durably, take_steps
-training.CHECKPOINT_SECONDS = 0
+checkpoint.write_durably, loop._Attempt.take_steps = write_durably, take_steps
+loop.CHECKPOINT_SECONDS = 0
 """
 
 

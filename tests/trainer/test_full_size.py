@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from benchmarks.runs import plan_run
-from scalingsweep_trainer.evaluation import _judge
-from scalingsweep_trainer.hardware import _USABLE_MEMORY, Hardware
-from scalingsweep_trainer.hyperparameters import hyperparameters
-from scalingsweep_trainer.learner import Learner
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.hardware.execution import _USABLE_MEMORY, Hardware
+from scalingsweep_trainer.optim.hyperparameters import hyperparameters
+from scalingsweep_trainer.training.evaluation import _judge
+from scalingsweep_trainer.training.learner import Learner
 from tests.trainer.fake_gpu import GPU, HOST, fake_gpu
 
 

@@ -11,12 +11,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from scalingsweep.api.recipe import Recipe
 from scalingsweep.planning.shapes import shape_near
-from scalingsweep_trainer import export, layers
-from scalingsweep_trainer.evaluation import evaluate, exact_match
-from scalingsweep_trainer.hardware import flops_per_token
-from scalingsweep_trainer.loss import PADDING, Z_LOSS, cross_entropy
-from scalingsweep_trainer.model import Decoder
-from scalingsweep_trainer.muon import orthogonalize
+from scalingsweep_trainer.hardware.execution import flops_per_token
+from scalingsweep_trainer.model import layers
+from scalingsweep_trainer.model.decoder import Decoder
+from scalingsweep_trainer.model.loss import PADDING, Z_LOSS, cross_entropy
+from scalingsweep_trainer.optim.muon import orthogonalize
+from scalingsweep_trainer.training import export
+from scalingsweep_trainer.training.evaluation import evaluate, exact_match
 from tests.trainer.training_runs import (
     CONTEXT,
     SHAPE,

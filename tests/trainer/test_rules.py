@@ -12,11 +12,11 @@ from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import Run
 from scalingsweep.api.recipe import Recipe
 from scalingsweep.planning.shapes import shape_near
-from scalingsweep_trainer.curve import diverged
-from scalingsweep_trainer.devices import can_compile, peak_flops
-from scalingsweep_trainer.hardware import Hardware
-from scalingsweep_trainer.hyperparameters import hyperparameters
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.hardware.devices import can_compile, peak_flops
+from scalingsweep_trainer.hardware.execution import Hardware
+from scalingsweep_trainer.optim.hyperparameters import hyperparameters
+from scalingsweep_trainer.training.curve import diverged
 
 sizes = st.floats(4, 10).map(lambda exponent: 10**exponent)
 ratios = st.floats(-3, 3).map(lambda exponent: 10**exponent)
@@ -105,7 +105,7 @@ def test_only_a_long_run_is_compiled():
 
 @pytest.mark.parametrize("variable", ["TORCH_COMPILE_DISABLE", "TORCHDYNAMO_DISABLE"])
 def test_compiling_can_be_turned_off(monkeypatch, variable):
-    monkeypatch.setattr("scalingsweep_trainer.devices.find_spec", lambda _: True)
+    monkeypatch.setattr("scalingsweep_trainer.hardware.devices.find_spec", lambda _: True)
     monkeypatch.setattr("pathlib.Path.exists", lambda _: True)
     monkeypatch.setenv("CC", "cc")
     assert can_compile()

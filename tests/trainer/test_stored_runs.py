@@ -14,11 +14,11 @@ from safetensors.torch import load_file
 from benchmarks.runs import plan_run
 from scalingsweep.api.shape import Shape
 from scalingsweep.api.training import Data
-from scalingsweep_trainer import checkpoint
-from scalingsweep_trainer.hyperparameters import hyperparameters
-from scalingsweep_trainer.training import train
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.optim.hyperparameters import hyperparameters
+from scalingsweep_trainer.training import checkpoint
+from scalingsweep_trainer.training.loop import train
 from scalingsweep_trainer.version import RECIPE_VERSION
-from scalingsweep_trainer.world import World
 from tests.sweeps import ROOT
 from tests.trainer.training_runs import random_learner, small_run
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from scalingsweep_trainer.checkpoint import stored_tokens
-from scalingsweep_trainer.metrics import METRICS
+from scalingsweep_trainer.training.checkpoint import stored_tokens
+from scalingsweep_trainer.training.metrics import METRICS
 from tests.local.programs import program
 from tests.trainer.training_runs import Trainer, free_port, signal_at_step, small_run, wait_until
 
@@ -27,7 +27,8 @@ def test_a_run_killed_three_times_ends_as_one_never_killed(tmp_path):
         with Trainer(run, signal_at_step(step, number)) as trainer:
             assert trainer.interrupted() == step * step_tokens
     often = (
-        "from scalingsweep_trainer import training as t; t.CHECKPOINT_SECONDS = 0; t._CHECKPOINT_SHARE = 1e9"
+        "from scalingsweep_trainer.training import loop\n"
+        "loop.CHECKPOINT_SECONDS, loop._CHECKPOINT_SHARE = 0, 1e9"
     )
     with Trainer(run, often, signal_at_step(20, signal.SIGKILL)) as trainer:
         assert trainer.wait() == -signal.SIGKILL
@@ -76,8 +77,8 @@ def test_an_error_is_one_line_and_no_result(tmp_path, changes, cause):
 
 def test_a_hung_step_ends_the_process(tmp_path):
     hang = (
-        "import time; from scalingsweep_trainer import learner, watchdog; watchdog.HANG_SECONDS = 1\n"
-        "learner.Learner.step = lambda *_: time.sleep(60)"
+        "import time; from scalingsweep_trainer.training import learner, watchdog\n"
+        "watchdog.HANG_SECONDS = 1; learner.Learner.step = lambda *_: time.sleep(60)"
     )
     with Trainer(small_run(tmp_path), hang) as trainer:
         trainer.failure()
@@ -89,7 +90,7 @@ def test_a_slow_resume_is_no_hang(tmp_path):
     with Trainer(run, signal_at_step(5)) as trainer:
         trainer.interrupted()
     slow = (
-        "import time, safetensors.torch as s; from scalingsweep_trainer import watchdog\n"
+        "import time, safetensors.torch as s; from scalingsweep_trainer.training import watchdog\n"
         "watchdog.HANG_SECONDS = 3; s.load = lambda content, load=s.load: time.sleep(0.2) or load(content)"
     )
     with Trainer(run, slow) as trainer:
@@ -117,7 +118,7 @@ def test_an_old_driver_or_gpu_gets_one_line(tmp_path, words):
 
 COMPILE_ON_THE_CPU = """
 from dataclasses import replace
-from scalingsweep_trainer.hardware import Hardware
+from scalingsweep_trainer.hardware.execution import Hardware
 Hardware.fit = lambda *arguments, fit=Hardware.fit: replace(fit(*arguments), compile=True)
 """
 

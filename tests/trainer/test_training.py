@@ -13,13 +13,13 @@ import torch
 from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import Progress
 from scalingsweep.api.training import Data
-from scalingsweep_trainer import training
-from scalingsweep_trainer.batches import batches
 from scalingsweep_trainer.data import open_corpus
+from scalingsweep_trainer.distributed.world import World
 from scalingsweep_trainer.exits import describe
-from scalingsweep_trainer.loss import PADDING
-from scalingsweep_trainer.model import Decoder
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.model.decoder import Decoder
+from scalingsweep_trainer.model.loss import PADDING
+from scalingsweep_trainer.training import loop
+from scalingsweep_trainer.training.batches import batches
 from tests.trainer.training_runs import CONTEXT, VOCAB_SIZE, random_learner, small_run
 
 
@@ -34,7 +34,7 @@ class StopAfter(Event):
 
 
 def train(run, stop_after=None):
-    return training.train(
+    return loop.train(
         run, World(torch.device("cpu")), Event() if stop_after is None else StopAfter(stop_after)
     )
 

@@ -18,10 +18,10 @@ import torch
 from scalingsweep.api.contract import Result, Run
 from scalingsweep.api.shape import Shape
 from scalingsweep.api.training import Data
-from scalingsweep_trainer.hardware import Hardware
-from scalingsweep_trainer.hyperparameters import hyperparameters
-from scalingsweep_trainer.learner import Learner
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.hardware.execution import Hardware
+from scalingsweep_trainer.optim.hyperparameters import hyperparameters
+from scalingsweep_trainer.training.learner import Learner
 
 CONTEXT = 16
 # Odd sizes, so that nothing splits evenly between two processes.
@@ -95,7 +95,7 @@ def wait_until(condition):
 
 SIGNAL_AT_STEP = """
 import os, time
-from scalingsweep_trainer.learner import Learner
+from scalingsweep_trainer.training.learner import Learner
 
 def step(learner, batch, step=Learner.step):
     step(learner, batch)
@@ -106,8 +106,8 @@ def step(learner, batch, step=Learner.step):
 Learner.step = step
 """
 ALWAYS_COMPILE = """
-from scalingsweep_trainer import hardware
-hardware._COMPILE_SECONDS = 0
+from scalingsweep_trainer.hardware import execution
+execution._COMPILE_SECONDS = 0
 """
 
 

@@ -20,12 +20,12 @@ from scalingsweep.api.contract import (
     Result,
     Run,
 )
-from scalingsweep_trainer import checkpoint
-from scalingsweep_trainer.devices import claim_device, require_gpus
+from scalingsweep_trainer.distributed.world import World
 from scalingsweep_trainer.exits import describe, stop_on_signals
-from scalingsweep_trainer.training import train
+from scalingsweep_trainer.hardware.devices import claim_device, require_gpus
+from scalingsweep_trainer.training import checkpoint
+from scalingsweep_trainer.training.loop import train
 from scalingsweep_trainer.version import RECIPE_VERSION
-from scalingsweep_trainer.world import World
 
 
 def main() -> None:
@@ -76,7 +76,7 @@ def _attempt(run: Run) -> Result | Progress:
     require_gpus(run.gpus)
     _keep_compiled_code_local()
     if run.gpus > 1 or run.nodes > 1:
-        from scalingsweep_trainer.launcher import launch
+        from scalingsweep_trainer.distributed.launcher import launch
 
         return launch(run, stop)
     return train(run, World(claim_device(run.gpus, local_rank=0)), stop)

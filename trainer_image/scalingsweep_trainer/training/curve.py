@@ -5,7 +5,7 @@ import math
 from torch import Tensor
 
 from scalingsweep.api.contract import CurvePoint
-from scalingsweep_trainer.hyperparameters import Hyperparameters
+from scalingsweep_trainer.optim.hyperparameters import Hyperparameters
 
 _POINTS = 24
 _WINDOW = 20  # steps, at least, over which one batch's luck is averaged out

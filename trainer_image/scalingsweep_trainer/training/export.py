@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from scalingsweep.api.contract import Run
-from scalingsweep_trainer.layers import NORM_EPSILON, ROPE_BASE
-from scalingsweep_trainer.learner import Learner
+from scalingsweep_trainer.model.layers import NORM_EPSILON, ROPE_BASE
 from scalingsweep_trainer.storage import atomically, sync_folder, write_durably
+from scalingsweep_trainer.training.learner import Learner
 
 _SHARD_BYTES = 1 << 30
 _NAMES = {

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from scalingsweep_trainer.data import Corpus
-from scalingsweep_trainer.hardware import Execution
-from scalingsweep_trainer.hyperparameters import Hyperparameters
-from scalingsweep_trainer.loss import PADDING
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.hardware.execution import Execution
+from scalingsweep_trainer.model.loss import PADDING
+from scalingsweep_trainer.optim.hyperparameters import Hyperparameters
 
 _READ_SEQUENCES = 1024  # small batches are read many steps at a time
 

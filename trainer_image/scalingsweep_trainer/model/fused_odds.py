@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from scalingsweep_trainer.loss import MAX_LOG_ODDS, Odds
+from scalingsweep_trainer.model.loss import MAX_LOG_ODDS, Odds
 
 # Two such tiles fit on an H100's multiprocessor, so one multiplies while the other writes.
 _TILE = {"ROWS": 128, "COLUMNS": 128, "DEPTH": 64, "BAND": 16, "num_warps": 4, "num_stages": 3}

@@ -4,7 +4,7 @@ import torch
 
 from scalingsweep.api.contract import Run
 from scalingsweep.api.shape import Shape
-from scalingsweep_trainer.hyperparameters import Hyperparameters
+from scalingsweep_trainer.optim.hyperparameters import Hyperparameters
 
 _FLOAT = torch.float32.itemsize
 

@@ -1,4 +1,4 @@
-"""One of the processes that torchrun starts: `python -m scalingsweep_trainer.worker MAILBOX LAUNCHER_PID`."""
+"""One of the processes that torchrun starts. Its arguments are the mailbox and the launcher's pid."""
 
 import os
 import sys
@@ -7,19 +7,19 @@ from datetime import timedelta
 from pathlib import Path
 from threading import Event, Thread
 
+from scalingsweep_trainer.distributed.mailbox import Mailbox
 from scalingsweep_trainer.exits import describe
-from scalingsweep_trainer.mailbox import Mailbox
-from scalingsweep_trainer.watchdog import HANG_SECONDS
+from scalingsweep_trainer.training.watchdog import HANG_SECONDS
 
 
 def work(mailbox: Mailbox, stop: Event) -> None:
     # These take seconds, in which the launcher must already know that its worker has started.
     from torch import distributed
 
-    from scalingsweep_trainer.devices import claim_device
+    from scalingsweep_trainer.distributed.world import World
+    from scalingsweep_trainer.hardware.devices import claim_device
     from scalingsweep_trainer.main import read_run
-    from scalingsweep_trainer.training import train
-    from scalingsweep_trainer.world import World
+    from scalingsweep_trainer.training.loop import train
 
     run, local_rank = read_run(), int(os.environ["LOCAL_RANK"])
     device = claim_device(run.gpus, local_rank)

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from scalingsweep.api.contract import Run
-from scalingsweep_trainer import watchdog
-from scalingsweep_trainer.cuda_graph import Graphed
-from scalingsweep_trainer.hardware import Execution
-from scalingsweep_trainer.hyperparameters import Hyperparameters
-from scalingsweep_trainer.loss import OddsKernel, cross_entropy, odds
-from scalingsweep_trainer.model import Decoder
-from scalingsweep_trainer.optimizer import Optimizer
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.hardware.execution import Execution
+from scalingsweep_trainer.model.decoder import Decoder
+from scalingsweep_trainer.model.loss import OddsKernel, cross_entropy, odds
+from scalingsweep_trainer.optim.hyperparameters import Hyperparameters
+from scalingsweep_trainer.optim.optimizer import Optimizer
+from scalingsweep_trainer.training import watchdog
+from scalingsweep_trainer.training.cuda_graph import Graphed
 
 
 class Learner:
@@ -97,6 +97,6 @@ class Learner:
 def _odds_kernel(execution: Execution) -> OddsKernel:
     if not execution.fused_loss:
         return odds
-    from scalingsweep_trainer.fused_odds import fused_odds  # only torch's GPU builds have Triton
+    from scalingsweep_trainer.model.fused_odds import fused_odds  # only torch's GPU builds have Triton
 
     return fused_odds

@@ -11,17 +11,17 @@ from torch import Tensor
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import RESULT_FILE, Progress, Result, Run
-from scalingsweep_trainer import checkpoint, curve, watchdog
-from scalingsweep_trainer.batches import batches
 from scalingsweep_trainer.data import Corpus, open_corpus
-from scalingsweep_trainer.evaluation import evaluate, sample
-from scalingsweep_trainer.export import export
-from scalingsweep_trainer.hardware import Hardware, flops_per_token
-from scalingsweep_trainer.hyperparameters import hyperparameters
-from scalingsweep_trainer.learner import Learner
-from scalingsweep_trainer.monitor import Monitor
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.hardware.execution import Hardware, flops_per_token
+from scalingsweep_trainer.optim.hyperparameters import hyperparameters
 from scalingsweep_trainer.storage import atomically, sync_folder, write_durably
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.training import checkpoint, curve, watchdog
+from scalingsweep_trainer.training.batches import batches
+from scalingsweep_trainer.training.evaluation import evaluate, sample
+from scalingsweep_trainer.training.export import export
+from scalingsweep_trainer.training.learner import Learner
+from scalingsweep_trainer.training.monitor import Monitor
 
 CHECKPOINT_SECONDS = 60.0
 _CHECKPOINT_SHARE = 0.02  # of the time: slow checkpoints come less often

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from scalingsweep_trainer.data import Corpus
-from scalingsweep_trainer.learner import Learner
+from scalingsweep_trainer.training.learner import Learner
 
 SPAN = 10  # tokens that must all be right for an exact match
 _PROMPT_TOKENS = 8

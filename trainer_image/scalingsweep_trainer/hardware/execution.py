@@ -9,10 +9,10 @@ import torch
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import MEMORY_VARIABLE, Run
-from scalingsweep_trainer import memory
-from scalingsweep_trainer.devices import can_compile, peak_flops
-from scalingsweep_trainer.hyperparameters import Hyperparameters
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.hardware import memory
+from scalingsweep_trainer.hardware.devices import can_compile, peak_flops
+from scalingsweep_trainer.optim.hyperparameters import Hyperparameters
 
 _CPU_MEMORY = 4e9
 _USABLE_MEMORY = 0.75  # the rest is for the allocator's gaps, NCCL and workspaces

@@ -9,8 +9,8 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
-from scalingsweep_trainer.hyperparameters import Hyperparameters
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.optim.hyperparameters import Hyperparameters
 
 _STACK_ELEMENTS = 1 << 26  # of one process's share of a stack, unless one matrix is larger
 # Each (a, b, c) is the as + bs^3 + cs^5 that comes nearest to 1 on what the one before leaves of [0.03, 1],

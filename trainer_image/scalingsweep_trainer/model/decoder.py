@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from scalingsweep.api.shape import Shape
-from scalingsweep_trainer.layers import Rope, apply_rope, rms_norm, rope_for
+from scalingsweep_trainer.model.layers import Rope, apply_rope, rms_norm, rope_for
 
 
 def _weight(*size: int) -> nn.Parameter:

@@ -6,12 +6,12 @@ from pathlib import Path
 from torch import Tensor
 
 from scalingsweep.api.contract import PROGRESS_FILE, Progress
-from scalingsweep_trainer import curve
-from scalingsweep_trainer.evaluation import evaluate
-from scalingsweep_trainer.hardware import Hardware, flops_per_token
-from scalingsweep_trainer.learner import Learner
-from scalingsweep_trainer.metrics import Metrics, metrics_port
+from scalingsweep_trainer.hardware.execution import Hardware, flops_per_token
 from scalingsweep_trainer.storage import atomically
+from scalingsweep_trainer.training import curve
+from scalingsweep_trainer.training.evaluation import evaluate
+from scalingsweep_trainer.training.learner import Learner
+from scalingsweep_trainer.training.metrics import Metrics, metrics_port
 
 _VALIDATIONS = 10  # in a run whose metrics are served
 _VALIDATION_SHARE = 0.002  # of the run's tokens, each time: under 1% of its FLOPs in all

@@ -17,9 +17,9 @@ from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import Progress, Result, Run
-from scalingsweep_trainer import checkpoint
+from scalingsweep_trainer.distributed.mailbox import Mailbox
 from scalingsweep_trainer.exits import WorkerError
-from scalingsweep_trainer.mailbox import Mailbox
+from scalingsweep_trainer.training import checkpoint
 
 
 def launch(run: Run, stop: Event) -> Result | Progress:
@@ -56,7 +56,13 @@ def _arguments(run: Run, mailbox: Mailbox) -> list[str]:
     """torchrun reads the node's rank and the master's address from the PET_ variables."""
     alone = ["--standalone", "--local-addr=127.0.0.1"] if "PET_MASTER_ADDR" not in os.environ else []
     size = [f"--nnodes={run.nodes}", f"--nproc-per-node={max(run.gpus, 1)}"]
-    worker = [sys.executable, "-m", "scalingsweep_trainer.worker", str(mailbox.folder), str(os.getpid())]
+    worker = [
+        sys.executable,
+        "-m",
+        f"{__package__}.worker",
+        str(mailbox.folder),
+        str(os.getpid()),
+    ]
     return [*alone, *size, f"--log-dir={mailbox.folder / 'logs'}", "--no-python", *worker]
 
 

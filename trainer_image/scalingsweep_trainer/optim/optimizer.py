@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from scalingsweep_trainer.hyperparameters import Hyperparameters
-from scalingsweep_trainer.model import Decoder
-from scalingsweep_trainer.muon import MuonGroup, stackable
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.model.decoder import Decoder
+from scalingsweep_trainer.optim.hyperparameters import Hyperparameters
+from scalingsweep_trainer.optim.muon import MuonGroup, stackable
 
 MAX_GRADIENT_NORM = 1.0
 

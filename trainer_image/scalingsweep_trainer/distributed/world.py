@@ -13,7 +13,7 @@ from torch import Tensor, distributed, nn
 from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
-from scalingsweep_trainer.model import Decoder
+from scalingsweep_trainer.model.decoder import Decoder
 
 # Its name before torch 2.13, which warns of it.
 _all_gather_single = getattr(distributed, "all_gather_single", None) or distributed.all_gather_into_tensor

@@ -17,9 +17,9 @@ from torch import Tensor
 
 from scalingsweep.api.base import Model, UserError
 from scalingsweep.api.contract import Run
-from scalingsweep_trainer.hyperparameters import hyperparameters
-from scalingsweep_trainer.learner import Learner
+from scalingsweep_trainer.optim.hyperparameters import hyperparameters
 from scalingsweep_trainer.storage import atomically, sync_folder, write_durably
+from scalingsweep_trainer.training.learner import Learner
 
 VERSION = 1
 _FOLDER = "checkpoints"

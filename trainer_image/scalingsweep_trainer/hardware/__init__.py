@@ -1,0 +1,1 @@
+"""What a GPU or CPU can do, and how a run is fitted to it."""

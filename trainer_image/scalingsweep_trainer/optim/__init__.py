@@ -1,0 +1,1 @@
+"""The optimizers, and the rules that give a run its batch, learning rates and schedule."""
