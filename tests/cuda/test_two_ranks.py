@@ -6,7 +6,7 @@ import torch
 from tests.cuda.gpu_runs import gpu_run
 from tests.trainer.training_runs import ALWAYS_COMPILE, Trainer, signal_at_step, two_nodes
 
-SHORT = {"tokens": 1 << 17, "data": {"validationTokens": 2048}}
+SHORT = {"tokens": 40 * 512, "recipe": {"batchTokens": 512}, "data": {"validationTokens": 2048}}
 SHARDING = pytest.mark.parametrize(("gigabytes", "shard"), [(4, False), (0.01, True)], ids=["DDP", "FSDP2"])
 
 
