@@ -4,10 +4,13 @@ import functools
 import itertools
 import math
 import random
+from unittest.mock import patch
 
 from scalingsweep.api.sweep import ScalingSweep
 from scalingsweep.local.folder import SweepFolder
-from tests.simulator import simulate
+from scalingsweep.report.findings import of_table
+from scalingsweep.tables import read_table
+from tests.simulator import DATA, simulate
 from tests.sweeps import manifest
 
 
@@ -70,6 +73,22 @@ SWEEPS = {
 @functools.cache
 def example(name):
     return SWEEPS[name]()
+
+
+@functools.cache
+def on_a_plateau():
+    """A self-designed sweep whose lowest budgets learn no more than pairs of tokens."""
+    floor = 2.0
+    resource = manifest(
+        "plateau", budgets=None, totalFlops=2e14, trainer={"command": None}, forecast={"flops": [1e15]}
+    )
+    with patch.dict(DATA, bigramLoss=floor, uniqueTokens=1e12):
+        status = simulate(resource["spec"], lambda n, d: law(n, d) if 6 * n * d > 2e11 else floor)
+    return ScalingSweep.model_validate(resource | {"status": status.to_dict()}), {}
+
+
+def of_points(points, question):
+    return of_table("table", read_table(points), question)
 
 
 def write_folder(path, sweep, results):

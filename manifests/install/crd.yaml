@@ -1129,6 +1129,9 @@ spec:
                       loss:
                         description: The loss measured.
                         type: number
+                  lossUnit:
+                    type: string
+                    description: Such as `bits a byte`. Left out for nats a token, the only unit that has a perplexity.
               forecasts:
                 description: The best run for each budget in spec.forecast.flops.
                 type: array
@@ -1193,6 +1196,10 @@ spec:
                     epochs:
                       type: number
                       description: Passes over the corpus.
+                    uniqueTokensNeeded:
+                      type: number
+                      description: 'The corpus that the loss assumes, when no limit on it was stated: no token is
+                        repeated.'
                     aboveEuThreshold:
                       type: boolean
                       description: Whether training passes 1e25 FLOPs, where the EU AI Act presumes systemic risk.
@@ -1333,6 +1340,12 @@ spec:
                     cost:
                       type: number
                       description: gpuHours x the price of a GPU hour.
+                    gaps:
+                      type: array
+                      description: In a plan by a fitted law, what its runs can't tell. A forecast has them beside
+                        it instead.
+                      items:
+                        type: string
                     flopsUsed:
                       type: number
                       description: Set when the corpus is too small to put the whole budget to use.

@@ -1,20 +1,22 @@
 """The Python API, which `scalingsweep` itself exports. It checks what a caller gives it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.laws import Forecast, Laws, Prediction
 from scalingsweep.api.plans import Plan
 from scalingsweep.api.units import format_flops
-from scalingsweep.laws.plans import Law, plan_budget, plan_run, with_cost
-from scalingsweep.laws.prediction import predict
+from scalingsweep.laws import plans, prediction
+from scalingsweep.laws.plans import AnyPlan, Law, plan_budget, plan_run
 from scalingsweep.laws.published import PUBLISHED
 from scalingsweep.laws.runs import Point
-from scalingsweep.tables import read_laws, read_runs
+from scalingsweep.sources import USUAL_EPOCHS, Question, analyse_source
+from scalingsweep.tables import TableOptions, read_fit, read_table
+from scalingsweep.tables.numbers import parse_number
 
 if TYPE_CHECKING:
     from scalingsweep.laws.analysis import Analysis
@@ -33,78 +35,178 @@ __all__ = [
     "with_cost",
 ]
 
+# The least and the most of each argument. Others are counts.
+_RANGES = {
+    "flops": (1, 1e40),
+    "max_epochs": (0.01, 1e4),
+    "inference_tokens": (0, 1e24),
+    "mfu": (1e-6, 1),
+    "gpu_hour_price": (0, 1e9),
+}
+
 
 def plan(
     flops: float | None = None,
     *,
     params: float | None = None,
     tokens: float | None = None,
-    law: Laws | str | PathLike[str] | None = None,
+    law: "Analysis | Laws | str | PathLike[str] | None" = None,
     unique_tokens: float | None = None,
-    max_epochs: float = 4,
+    max_epochs: float = USUAL_EPOCHS,
     inference_tokens: float | None = None,
 ) -> Plan:
     """The best run that `flops` buys, or the run that any two of `flops`, `params` and `tokens` give.
 
-    `law` is fitted laws, a published law's name, or a JSON file. Left out: 20 tokens a parameter.
+    `law` is what `fit` returned, its laws, a published law's name, or a JSON file. Left out: 20 tokens a
+    parameter. The plan's `gaps` say what the runs behind a fitted law can't tell.
     """
+    flops, params, tokens = (
+        _optional("flops", flops),
+        _optional("params", params),
+        _optional("tokens", tokens),
+    )
     limits: dict[str, Any] = {
-        "unique_tokens": unique_tokens,
-        "max_epochs": max_epochs,
-        "inference_tokens": inference_tokens,
+        "unique_tokens": _optional("unique_tokens", unique_tokens),
+        "max_epochs": _number("max_epochs", max_epochs),
+        "inference_tokens": _optional("inference_tokens", inference_tokens),
     }
-    _check_positive(flops=flops, params=params, tokens=tokens, **limits)
+    chosen, gaps = _choose_law(law)
     if flops and not (params or tokens):
-        return plan_budget(flops, _choose_law(law), **limits)
-    return plan_run(*_given_run(flops, params, tokens), _choose_law(law), **limits)
+        if isinstance(chosen, Laws) and chosen.forecast and not chosen.sizes_runs:
+            raise UserError(" ".join(["this fit can't size a run for a budget.", *gaps]))
+        result = plan_budget(flops, chosen, **limits)
+    else:
+        result = plan_run(*_given_run(flops, params, tokens), chosen, **limits)
+    return result.model_copy(update={"gaps": gaps or None})
 
 
 def fit(
-    runs: str | PathLike[str] | Iterable[Point],
+    runs: Any,
     flops: float | Iterable[float] = (),
     *,
     unique_tokens: float | None = None,
-    max_epochs: float = 4,
+    max_epochs: float | None = None,
     inference_tokens: float | None = None,
+    where: Mapping[str, object] | Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+    ignore_columns: Sequence[str] = (),
+    checkpoints: str | None = None,
 ) -> "Analysis":
     """Every law that the runs support, and a forecast for each budget in `flops`.
 
-    `runs` is a CSV, TSV, JSON Lines or Parquet file, or points.
+    `runs` is what `read_runs` takes, a folder of `run`, or a saved sweep. `max_epochs` is the sweep's, or 4.
+    The arguments from `where` on are those of `read_runs`.
     """
-    from scalingsweep.laws.analysis import analyse
+    is_many = isinstance(flops, Iterable) and not isinstance(flops, str) and getattr(flops, "ndim", 1) > 0
+    budgets: Any = flops if is_many else [flops] * (flops is not None)
+    question = Question(
+        [_number("flops", budget) for budget in budgets],
+        _optional("unique_tokens", unique_tokens),
+        _optional("max_epochs", max_epochs),
+        _optional("inference_tokens", inference_tokens),
+    )
+    options = TableOptions.of(columns, units, where, ignore_columns, checkpoints)
+    source = _source(runs)
+    if isinstance(source, list) and not source:
+        from scalingsweep.laws.analysis import analyse
 
-    points = read_runs(fspath(runs)) if isinstance(runs, str | PathLike) else list(runs)
-    budgets = [float(each) for each in (flops if isinstance(flops, Iterable) else [flops])]
-    limits: dict[str, Any] = {
-        "unique_tokens": unique_tokens,
-        "max_epochs": max_epochs,
-        "inference_tokens": inference_tokens,
-    }
-    _check_positive(**limits)
-    for budget in budgets:
-        _check_positive(flops=budget)
-    for point in points:
-        _check_positive(
-            params=point.params, tokens=point.tokens, loss=point.loss if math.isfinite(point.loss) else None
-        )
-    return analyse(points, budgets, **limits)
+        return analyse([])
+    return analyse_source(source, question, options)
 
 
-def _check_positive(**numbers: float | None) -> None:
-    for name, number in numbers.items():
-        if number is not None and not 0 < number < math.inf:
-            raise UserError(f"{name} must be a number above 0, not {number}")
+def read_runs(
+    path: Any,
+    columns: Mapping[str, str] | None = None,
+    *,
+    where: Mapping[str, object] | Sequence[str] | None = None,
+    units: Mapping[str, str] | None = None,
+    ignore_columns: Sequence[str] = (),
+    checkpoints: str | None = None,
+) -> list[Point]:
+    """The finished runs in a file, a data frame, an Arrow table, dicts or points. NaN is for no loss.
+
+    `columns` names those that are not under a usual name, as in `{"loss": "c4_val"}`. `where` takes only some
+    rows, as in `{"dataset": "web"}` or `["arch!=moe"]`. `units` is as in `{"params": "M"}`. `checkpoints` is
+    `"last"` or `"all"`. Raises `UserError`, naming the cause, for anything that can't be read for sure.
+    """
+    return read_table(
+        _source(path), TableOptions.of(columns, units, where, ignore_columns, checkpoints)
+    ).points
 
 
-def _choose_law(law: Laws | str | PathLike[str] | None) -> Law:
-    if law is None or isinstance(law, Laws):
-        return law
-    name = fspath(law)
-    if name.lower() in PUBLISHED:
-        return name.lower()
-    if not Path(name).exists():
-        raise UserError(f"a law is {', '.join(PUBLISHED)} or a JSON file, and there is no file {name!r}")
-    return read_laws(name)
+def predict(
+    laws: "Analysis | Laws", params: float, tokens: float, unique_tokens: float | None = None
+) -> Prediction:
+    """The loss to expect of a run, with a 90% interval. Raises `UserError` if the laws can't say."""
+    fitted = getattr(laws, "laws", laws)
+    if not isinstance(fitted, Laws):
+        raise UserError(f"laws must be what `fit` returned, or its laws, not {type(laws).__name__}")
+    return prediction.predict(
+        fitted,
+        _number("params", params),
+        _number("tokens", tokens),
+        _optional("unique_tokens", unique_tokens),
+    )
+
+
+def with_cost(
+    plan: AnyPlan, *, gpus: int, gpu_flops: float, mfu: float, gpu_hour_price: float | None = None
+) -> AnyPlan:
+    """Adds hours on `gpus` GPUs that each sustain `mfu` of their peak of `gpu_flops` FLOP/s."""
+    if not isinstance(plan, Plan):
+        raise UserError(f"plan must be a plan or a forecast, not {type(plan).__name__}")
+    return plans.with_cost(
+        plan,
+        gpus=_number("gpus", gpus),
+        gpu_flops=_number("gpu_flops", gpu_flops),
+        mfu=_number("mfu", mfu),
+        gpu_hour_price=_optional("gpu_hour_price", gpu_hour_price),
+    )
+
+
+def _number(name: str, given: object) -> float:
+    """As a Python float, since 6ND overflows NumPy's integers and its float32."""
+    lowest, highest = _RANGES.get(name, (1, 1e24))
+    number = parse_number(given.strip()) if isinstance(given, str) else None
+    if isinstance(given, SupportsFloat) and not isinstance(given, bool) and not getattr(given, "ndim", 0):
+        try:
+            number = float(given)
+        except (TypeError, ValueError, OverflowError):
+            number = None
+    if number is None or not lowest <= number <= highest:
+        raise UserError(f"{name} must be a number from {lowest:g} to {highest:g}, not {repr(given)[:60]}")
+    return number
+
+
+def _optional(name: str, given: object) -> float | None:
+    return None if given is None else _number(name, given)
+
+
+def _source(runs: Any) -> object:
+    if isinstance(runs, str | PathLike):
+        if not (path := Path(runs)).exists():
+            raise UserError(f"there is no file or folder {fspath(runs)!r}")
+        return path
+    return list(runs) if isinstance(runs, Iterator) else runs
+
+
+def _choose_law(law: object) -> tuple[Law, tuple[str, ...]]:
+    """With the gaps of a fitted law."""
+    if law is None:
+        return None, ()
+    if isinstance(law, str | PathLike):
+        name = fspath(law)
+        if name.lower() in PUBLISHED:
+            return name.lower(), ()
+        if not Path(name).is_file():
+            raise UserError(f"a law is {', '.join(PUBLISHED)} or a JSON file, and there is no file {name!r}")
+        laws, gaps = read_fit(name)
+    elif isinstance(fitted := getattr(law, "laws", law), Laws):
+        laws, gaps = fitted, tuple(getattr(law, "gaps", ()))
+    else:
+        raise UserError(f"law must be a fit, a name or a file, not {type(law).__name__}")
+    return laws, gaps or plans.gaps_shown_by(laws)
 
 
 def _given_run(flops: float | None, params: float | None, tokens: float | None) -> tuple[float, float]:

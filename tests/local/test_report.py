@@ -15,9 +15,10 @@ from scalingsweep.api.base import UserError
 from scalingsweep.cli.main import app
 from scalingsweep.laws.runs import Point
 from scalingsweep.report.figures import FIGURES, draw
-from scalingsweep.report.findings import Question, of_sweep, of_table
+from scalingsweep.report.findings import of_sweep
+from scalingsweep.sources import Question
 from tests.local.programs import program
-from tests.reported_sweeps import example, write_folder
+from tests.reported_sweeps import example, of_points, write_folder
 from tests.sweeps import manifest
 from tests.unit.simulated_runs import epoch, grid, runs_at
 
@@ -104,9 +105,7 @@ def labels_of(figure):
 
 @pytest.mark.parametrize("name", [*list(SHOWN)[:-1], *TABLES])
 def test_labels_stand_apart_and_every_axis_has_its_unit(name):
-    findings = (
-        of_table(name, TABLES[name], Question()) if name in TABLES else of_sweep(*example(name), Question())
-    )
+    findings = of_points(TABLES[name], Question()) if name in TABLES else of_sweep(*example(name), Question())
     figures = draw(findings)
     assert figures
     for title, figure in figures.items():

@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 
 from scalingsweep.api.base import UserError
 from scalingsweep.cli.main import app
+from tests.reported_sweeps import example, on_a_plateau, write_folder
+from tests.unit.lab_tables import RUNS, ladder, renamed, save_csv, scaled, with_columns
 from tests.unit.simulated_runs import epoch, grid, runs_at
 
 
@@ -119,3 +121,73 @@ def test_plan_loads_no_heavy_library():
         "assert not {'numpy', 'scipy', 'torch', 'kubernetes', 'pyarrow', 'matplotlib'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_fit_of_a_csv_loads_no_library_of_another_format(table):
+    script = (
+        "import sys; from scalingsweep.cli.main import app;"
+        f"app(['fit', {str(table)!r}, '--flops', '1e21'], standalone_mode=False);"
+        "assert not {'scipy', 'pyarrow', 'openpyxl', 'markdown_it', 'pandas', 'yaml'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_fit_says_which_columns_it_read_and_which_rows_it_left_out(tmp_path):
+    runs = with_columns(set="web", State=lambda number, _: "finished" if number else "crashed")
+    runs = renamed(
+        scaled(runs + with_columns(scaled(runs, loss=0.8), set="code"), params=1e-6), loss="eval/loss"
+    )
+    arguments = "fit", save_csv(tmp_path / "runs.csv", runs), "--where", "set=web", "--unit", "params=M"
+    result = as_json(*arguments)
+    assert result["columns"] == {
+        "params": "params",
+        "tokens": "tokens",
+        "loss": "eval/loss",
+        "state": "State",
+    }
+    assert result["leftOut"] == [{"place": "line 2", "why": "'State' is 'crashed'"}]
+    clean = as_json("fit", save_csv(tmp_path / "clean.csv", RUNS[1:]))
+    assert result["laws"]["parametric"]["A"] == approx(clean["laws"]["parametric"]["A"])
+    text = " ".join(call(*arguments).stdout.split())
+    assert "loss from 'eval/loss'" in text and "Left out where 'State' is 'crashed': line 2." in text
+
+
+def test_targets_take_the_unit_of_the_table_only_if_they_need_it(tmp_path):
+    table = save_csv(tmp_path / "runs.csv", scaled(params=1e-6))
+    for params in 7e9, 7000:
+        targets = save_csv(tmp_path / "targets.csv", [{"params": params, "tokens": 2e12}])
+        result = as_json("fit", table, "--unit", "params=M", "--predict", targets)
+        assert result["predictions"][0]["params"] == 7e9
+
+
+def test_plan_by_a_saved_fit_keeps_its_gaps(tmp_path):
+    fit = as_json("fit", save_csv(tmp_path / "runs.csv", ladder(multiples=[20])))
+    (tmp_path / "fit.json").write_text(json.dumps(fit))
+    arguments = "plan", "--flops", "1e22", "--law", tmp_path / "fit.json"
+    assert as_json(*arguments)["gaps"] == fit["gaps"]
+    assert "the best size is unknown" in " ".join(call(*arguments).stdout.split())
+
+
+def test_plan_gives_no_size_where_fit_gives_none(tmp_path):
+    fit = as_json(
+        "fit", save_csv(tmp_path / "runs.csv", ladder([1e8], (5, 10, 20, 40, 80))), "--flops", "1e22"
+    )
+    (tmp_path / "fit.json").write_text(json.dumps(fit))
+    assert fit["forecasts"] == []
+    with pytest.raises(UserError, match="one size, so the best size is unknown"):
+        call("plan", "--flops", "1e22", "--law", tmp_path / "fit.json")
+    plan = as_json("plan", "--params", "1e8", "--tokens", "2e10", "--law", tmp_path / "fit.json")
+    assert plan["loss"] == approx(epoch(1e8, 2e10), 0.01) and plan["gaps"] == fit["gaps"]
+
+
+@pytest.mark.parametrize("sweep", [lambda: example("20-runs"), on_a_plateau], ids=["grid", "plateau"])
+@pytest.mark.parametrize("source", ["", "sweep.json"])
+def test_fit_of_a_sweep_gives_the_answer_of_its_status(tmp_path, sweep, source):
+    status = sweep()[0].status.to_dict()
+    result = as_json("fit", write_folder(tmp_path, *sweep()) / source)
+    assert all(result[key] == status[key] for key in ("laws", "forecasts", "gaps", "notes"))
+    assert (
+        result["forecasts"] and as_json("fit", tmp_path, "--flops", "1e15")["forecasts"][0]["flops"] == 1e15
+    )
+    with pytest.raises(UserError, match="is a sweep"):
+        call("fit", tmp_path, "--where", "seed=0")

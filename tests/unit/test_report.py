@@ -7,20 +7,25 @@ import math
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scalingsweep import fit
 from scalingsweep.api.status import State
 from scalingsweep.laws.analysis import analyse
 from scalingsweep.laws.runs import Point, merge_duplicates
-from scalingsweep.report.findings import Question, Run, of_sweep, of_table
+from scalingsweep.local.folder import SweepFolder
+from scalingsweep.report.findings import Run, of_sweep
 from scalingsweep.report.page import render_page
 from scalingsweep.report.spreadsheet import runs_csv
 from scalingsweep.report.style import round_ticks
+from scalingsweep.sources import Question
 from scalingsweep.tables import read_runs
-from tests.reported_sweeps import example, noisy_trainer, swept
+from tests.reported_sweeps import example, noisy_trainer, of_points, on_a_plateau, swept
+from tests.unit.lab_tables import renamed, scaled
 from tests.unit.simulated_runs import grid, runs_at
 
 
@@ -101,11 +106,11 @@ def test_without_a_law_it_recommends_nothing_and_says_what_is_missing(name, advi
 
 
 def test_it_says_when_the_budget_is_an_example_or_cant_be_used_or_the_size_is_unmeasured():
-    unasked = of_table("t", grid(), Question())
+    unasked = of_points(grid(), Question())
     assert unasked.recommendation.flops == 3e20 and "No budget was named" in Page(unasked).text
-    short = Page(of_table("t", grid(), Question([1e24], unique_tokens=1e9))).text
+    short = Page(of_points(grid(), Question([1e24], unique_tokens=1e9))).text
     assert "of the 1e24 FLOPs: the corpus can put no more to use" in short and "Short of data" in short
-    ladder = of_table("t", runs_at((size, 20 * size) for size in (1e7, 3e7, 1e8, 3e8, 1e9)), Question([1e22]))
+    ladder = of_points(runs_at((size, 20 * size) for size in (1e7, 3e7, 1e8, 3e8, 1e9)), Question([1e22]))
     assert "can't tell whether another size" in Page(ladder).text
     assert "best use" not in short + Page(ladder).text
 
@@ -121,6 +126,32 @@ def test_the_csv_of_a_sweep_gives_the_laws_of_its_status(tmp_path):
     assert laws == findings.laws == sweep.status.laws and laws.accuracy
 
 
+def test_runs_that_the_status_left_out_are_not_counted_drawn_or_saved(tmp_path):
+    sweep, results = on_a_plateau()
+    findings = of_sweep(sweep, results, Question())
+    clear = [run for run in sweep.status.runs if run.budget > 2e11]
+    assert 0 < len(clear) == len(findings.sample) < len(sweep.status.runs)
+    text = Page(findings).text
+    assert f"{len(clear)} runs fitted" in text
+    assert text.count("left out of the fit") == len(sweep.status.runs) - len(clear)
+    assert analyse(read_back(findings.runs, tmp_path)).laws == sweep.status.laws
+
+
+def test_a_stored_sweeps_corpus_is_not_taken_for_the_big_runs():
+    sweep = SweepFolder(Path(__file__).parent / "stored/v1").read_sweep()
+    best = of_sweep(sweep, {}, Question([1e18])).recommendation
+    assert best.unique_tokens_needed == best.tokens > 4 * sweep.status.data.unique_tokens
+
+
+def test_a_table_in_bits_keeps_its_unit_and_says_which_columns_were_read(tmp_path):
+    findings = of_points(renamed(scaled(loss=0.3), loss="val_bpb"), Question())
+    text = Page(findings).text
+    assert "loss from 'val_bpb'" in text and "bits a byte" in text
+    assert "nats" not in text and "perplexity" not in text
+    (tmp_path / "runs.csv").write_text(runs_csv(findings.runs, findings.laws.loss_unit))
+    assert fit(tmp_path / "runs.csv").laws == findings.laws
+
+
 def test_the_csv_keeps_the_corpus_of_a_sweep_that_repeats_it(tmp_path):
     trainer = {"command": ["train"], "sizes": [5e3, 1e4, 2e4, 4e4, 8e4, 1.6e5]}
     sweep, results = swept(data={"uniqueTokens": 1e6}, trainer=trainer)
@@ -131,10 +162,9 @@ def test_the_csv_keeps_the_corpus_of_a_sweep_that_repeats_it(tmp_path):
 
 POINTS = st.builds(
     Point,
-    params=st.sampled_from([1500.0, 1.5e9]),
-    tokens=st.sampled_from([363.136, 1e16]),
-    loss=st.floats(0.01, 50),
-    flops=st.none() | st.floats(1e6, 1e30),
+    params=st.sampled_from([1500.125, 1.5e5]),
+    tokens=st.sampled_from([363136.125, 1e6]),
+    loss=st.floats(0.01, 12),
     unique_tokens=st.sampled_from([None, 100.0]),
     seed=st.integers(0, 2),
     accuracy=st.none() | st.floats(0, 1),

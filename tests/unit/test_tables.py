@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalingsweep.api.base import UserError
-from scalingsweep.tables import formats, read_runs
+from scalingsweep import UserError, read_runs
+from scalingsweep.tables import rows
 from scalingsweep.tables.numbers import parse_number
 
 RUNS = [(124e6, 2.5e9, 3.412), (1.5e9, 30e9, 2.75)]
@@ -71,8 +71,8 @@ def test_a_run_without_a_loss_has_nan(read, cell):
 
 
 def test_a_recurring_column_tells_settings_from_seeds(read):
-    rows = [f"run{lr}{seed},1M,20M,3.{lr}{seed},{seed},0.0{lr}" for lr in (1, 3) for seed in (1, 2)]
-    runs = read("\n".join(["name,params,tokens,loss,seed,lr", *rows]))
+    lines = [f"run{lr}{seed},1M,20M,3.{lr}{seed},{seed},0.0{lr}" for lr in (1, 3) for seed in (1, 2)]
+    runs = read("\n".join(["name,params,tokens,loss,seed,lr", *lines]))
     assert [(run.seed, run.setting) for run in runs] == [(1, "0.01"), (2, "0.01"), (1, "0.03"), (2, "0.03")]
 
 
@@ -81,8 +81,8 @@ def test_a_recurring_column_tells_settings_from_seeds(read):
     [
         ("", "it is empty"),
         ("params,tokens,loss\n", "a header and no runs"),
-        ("params,tokens,ppl\n1,2,3", "no column holds the loss .*'ppl'"),
-        ("params,compute (PF-days),loss\n1,2,3", "two of params, tokens and flops"),
+        ("params,tokens,score\n1,2,3", "no column holds the loss .*'score'"),
+        ("params,compute (GPU hours),loss\n1,2,3", "two of params, tokens and flops"),
         ("params,tokens,val_loss,eval_loss\n1,2,3,4", "could each be the loss.*--loss-column"),
         ("Title\nparams,tokens,loss\n1M,2B,3\n\n1M,lots,3", "line 5: tokens is 'lots'"),
         ("params,tokens,loss\n-1M,2B,3", "line 2: params is '-1M', which is not above 0"),
@@ -112,9 +112,9 @@ def test_a_file_that_is_not_its_format(read, name, text, message):
         read(text, name)
 
 
-@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_BYTES", "MAX_COLUMNS"])
+@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_BYTES", "MAX_COLUMNS", "MAX_CELLS"])
 def test_a_table_past_a_limit_is_refused(read, monkeypatch, limit):
-    monkeypatch.setattr(formats, limit, 2)
+    monkeypatch.setattr(rows, limit, 2)
     with pytest.raises(UserError, match="over the limit"):
         read("params,tokens,loss\n" + "1M,2B,3\n" * 3)
 

@@ -186,6 +186,13 @@ class Laws(Model):
     """Whether all the methods' intervals overlap."""
     backtest: Backtest | None = None
     """A check of the forecasts inside the runs."""
+    loss_unit: str | None = None
+    """Such as `bits a byte`. Left out for nats a token, the only unit that has a perplexity."""
+
+    @property
+    def sizes_runs(self) -> bool:
+        """Whether they can turn a budget into a run. Those of one size, or of one token count, can't."""
+        return bool(self.forecast and (self.forecast.gamma or self.compute))
 
 
 class Prediction(Model):

@@ -87,6 +87,8 @@ class Plan(Model):
     """Its FLOPs as a multiple of the largest run behind the law."""
     epochs: float | None = None
     """Passes over the corpus."""
+    unique_tokens_needed: float | None = None
+    """The corpus that the loss assumes, when no limit on it was stated: no token is repeated."""
     above_eu_threshold: bool | None = None
     """Whether training passes 1e25 FLOPs, where the EU AI Act presumes systemic risk."""
     shortage: Shortage | None = None
@@ -99,3 +101,5 @@ class Plan(Model):
     """hours x GPUs."""
     cost: float | None = None
     """gpuHours x the price of a GPU hour."""
+    gaps: tuple[str, ...] | None = None
+    """In a plan by a fitted law, what its runs can't tell. A forecast has them beside it instead."""

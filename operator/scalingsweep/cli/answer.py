@@ -76,6 +76,12 @@ def show_predictions(targets: Sequence[Target], predictions: Sequence[Prediction
     )
 
 
+def show_gaps(gaps: Sequence[str]) -> None:
+    if gaps:
+        say("", "Not known yet")
+        say(*gaps, indent=2)
+
+
 def say(*paragraphs: str, indent: int = 0) -> None:
     for paragraph in paragraphs:
         _wrap(paragraph, " " * indent)
@@ -123,6 +129,11 @@ def _describe_plan(plan: Plan) -> Iterator[tuple[str, str]]:
         params += " ({} to {} come within 0.01 of its loss)".format(*map(format_count, plan.params_range))
     yield "Params", params
     yield "Tokens", f"{tokens}, {ratio} a parameter" + (f", {plan.epochs:.3g} epochs" if plan.epochs else "")
+    if plan.unique_tokens_needed:
+        yield (
+            "Data",
+            f"needs {format_count(plan.unique_tokens_needed)} unique tokens, as none is taken to repeat",
+        )
     if plan.loss:
         yield "Loss", _within(plan.loss, plan.loss_interval, ".3f")
     if plan.perplexity:

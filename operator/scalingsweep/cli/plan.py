@@ -10,7 +10,7 @@ from scalingsweep.api.base import UserError
 from scalingsweep.api.plans import Plan
 from scalingsweep.api.units import format_flops
 from scalingsweep.cli import plan_options as options
-from scalingsweep.cli.answer import say, show_plan
+from scalingsweep.cli.answer import say, show_gaps, show_plan
 from scalingsweep.cli.output import Format, OutputOption, print_json
 from scalingsweep.cli.plan_options import Cluster, number_option
 from scalingsweep.laws.plans import RULE_OF_THUMB, stand_in_law
@@ -63,6 +63,7 @@ def plan(
         print_json({**result.to_dict(), "notes": notes})
     else:
         show_plan(result, f"A run of {format_flops(result.flops)} FLOPs")
+        show_gaps(result.gaps or ())
         say("", *notes)
 
 

@@ -26,6 +26,9 @@ def number_option(summary: str, lowest: float = 1, highest: float = 1e24) -> Any
 
 UniqueTokens = Annotated[float | None, number_option("The tokens in your corpus.")]
 MaxEpochs = Annotated[float, number_option("The most passes over the corpus.", 0.01, 1e4)]
+SweepsMaxEpochs = Annotated[
+    float | None, number_option("The most passes over the corpus. Left out: the sweep's, or 4.", 0.01, 1e4)
+]
 InferenceTokens = Annotated[float | None, number_option("The tokens that the model will serve.", 0)]
 Gpus = Annotated[int | None, typer.Option(min=1, max=10**9, help="GPUs to train on.  [default: 1]")]
 GpuFlops = Annotated[

@@ -9,13 +9,13 @@ from pydantic import ValidationError
 
 from scalingsweep.api.base import UserError, explain
 from scalingsweep.cli import plan_options as options
+from scalingsweep.cli import table_options as table
 from scalingsweep.cli.cluster import ContextOption, KubeconfigOption, NamespaceOption, require_cluster_extra
-from scalingsweep.cli.fit import ColumnName, named_columns
 from scalingsweep.cli.output import stderr
 from scalingsweep.cli.plan_options import Cluster, number_option
-from scalingsweep.tables import read_runs
-from scalingsweep.tables.formats import read_bounded
-from scalingsweep.tables.runs import naming
+from scalingsweep.sources import Question, only_for_tables, read_sweep
+from scalingsweep.tables import TableOptions, read_table
+from scalingsweep.tables.formats import READERS
 
 if TYPE_CHECKING:
     from scalingsweep.api.contract import Result
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     Loaded = tuple[ScalingSweep, dict[str, Result]]
 
-FILE_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".yaml", ".yml"}
+FILE_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".yaml", ".yml", *READERS}
 
 
 def report(
@@ -35,45 +35,58 @@ def report(
         Path | None,
         typer.Option(metavar="DIR", help="Also write the figures as PNG, SVG and PDF, and runs.csv."),
     ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace files even if a report did not write them.")
+    ] = False,
     flops: Annotated[
         list[float] | None,
         number_option("A budget to forecast, in place of the sweep's; repeatable.", highest=1e40),
     ] = None,
     unique_tokens: options.UniqueTokens = None,
-    max_epochs: Annotated[
-        float | None,
-        number_option("The most passes over the corpus. Left out: the sweep's, or 4.", 0.01, 1e4),
-    ] = None,
+    max_epochs: options.SweepsMaxEpochs = None,
     inference_tokens: options.InferenceTokens = None,
     gpus: options.Gpus = None,
     gpu_flops: options.GpuFlops = None,
     mfu: options.Mfu = None,
     gpu_hour_price: options.GpuHourPrice = None,
-    params_column: ColumnName = None,
-    tokens_column: ColumnName = None,
-    flops_column: ColumnName = None,
-    loss_column: ColumnName = None,
-    unique_tokens_column: ColumnName = None,
+    where: table.Where = None,
+    unit: table.Units = None,
+    ignore_column: table.IgnoredColumns = None,
+    checkpoints: table.CheckpointChoice = None,
+    params_column: table.ColumnName = None,
+    tokens_column: table.ColumnName = None,
+    flops_column: table.ColumnName = None,
+    loss_column: table.ColumnName = None,
+    unique_tokens_column: table.ColumnName = None,
     namespace: NamespaceOption = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
     """Write one self-contained page with the recommendation and the evidence for it."""
-    from scalingsweep.report.findings import Question, of_sweep, of_table
+    from scalingsweep.report.findings import of_sweep, of_table
 
     path, question = Path(source), Question(flops or (), unique_tokens, max_epochs, inference_tokens)
+    reading = table.table_options(
+        where,
+        unit,
+        ignore_column,
+        checkpoints,
+        params=params_column,
+        tokens=tokens_column,
+        flops=flops_column,
+        loss=loss_column,
+        unique_tokens=unique_tokens_column,
+    )
+    in_cluster = namespace or kubeconfig or context or _is_name(source)
     try:
-        if namespace or kubeconfig or context or _is_name(source):
-            findings = of_sweep(*_read_cluster(source, namespace, kubeconfig, context), question)
-        elif loaded := _read_saved(path):
-            findings = of_sweep(*loaded, question)
-        else:
-            columns = named_columns(
-                params_column, tokens_column, flops_column, loss_column, unique_tokens_column
-            )
-            findings = of_table(path.name, read_runs(path, columns), question)
+        loaded = _read_cluster(source, namespace, kubeconfig, context) if in_cluster else _read_saved(path)
     except ValidationError as error:
         raise UserError(f"{source} is damaged, or from a later release:\n{explain(error)}") from None
+    if loaded and reading != TableOptions():
+        raise only_for_tables(source)
+    findings = (
+        of_sweep(*loaded, question) if loaded else of_table(path.name, read_table(path, reading), question)
+    )
     if cluster := Cluster.from_options(gpus, gpu_flops, mfu, gpu_hour_price):
         findings = replace(
             findings, forecasts=tuple(map(cluster.cost, findings.forecasts)), hardware=str(cluster)
@@ -81,12 +94,13 @@ def report(
 
     from scalingsweep.report.figures import FORMATS, figure_files
     from scalingsweep.report.page import render_page
+    from scalingsweep.report.saving import save_report
     from scalingsweep.report.spreadsheet import runs_csv
 
     files = figure_files(findings, FORMATS if figures else ["svg"])
-    files["runs.csv"] = runs_csv(findings.runs).encode()
-    targets = {figures / name: content for name, content in files.items()} if figures else {}
-    _write(targets | {out: render_page(findings, files).encode(errors="replace")}, path)
+    files["runs.csv"] = runs_csv(findings.runs, findings.laws.loss_unit).encode()
+    page = render_page(findings, files).encode(errors="replace")
+    save_report(out, page, figures, files, path, overwrite=overwrite)
     stderr.print(
         f"Wrote {out}" + (f", and {len(files)} files in {figures}" if figures else ""), soft_wrap=True
     )
@@ -109,32 +123,8 @@ def _read_cluster(name: str, namespace: str | None, kubeconfig: Path | None, con
 
 def _read_saved(path: Path) -> "Loaded | None":
     """None for a table."""
-    from scalingsweep.api.manifest import read_manifest
-    from scalingsweep.api.sweep import KIND
-    from scalingsweep.local.folder import SWEEP_FILE, SweepFolder
+    from scalingsweep.local.folder import SweepFolder
 
-    if path.is_dir():
-        folder = SweepFolder(path)
-        if sweep := folder.read_sweep():
-            return sweep, folder.read_results(sweep)
-        raise UserError(f"{path} has no {SWEEP_FILE}, so it is no folder of `scalingsweep run`")
-    suffix = path.suffix.lower()
-    with naming(path):
-        # A .json file may also be a table in JSON Lines.
-        if suffix not in (".yaml", ".yml") and not (
-            suffix == ".json" and f'"{KIND}"'.encode() in read_bounded(path)
-        ):
-            return None
-    sweep = read_manifest(path)
-    if "status" not in sweep.model_fields_set:
-        raise UserError(f"{path} has no status: give the folder of `scalingsweep run`, or the sweep's name")
-    return sweep, {}
-
-
-def _write(targets: dict[Path, bytes], source: Path) -> None:
-    for target in targets:
-        if target.exists() and source.exists() and target.samefile(source):
-            raise UserError(f"writing {target} would replace the source: choose another --out or --figures")
-    for target, content in targets.items():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(content)
+    if (sweep := read_sweep(path)) is None:
+        return None
+    return sweep, SweepFolder(path).read_results(sweep) if path.is_dir() else {}

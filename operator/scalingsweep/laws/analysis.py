@@ -1,7 +1,7 @@
 """From finished runs to laws and forecasts: the one entry for the status, `run`, `fit` and the report."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from scalingsweep.laws.parametric import fit_parametric_with_errors
 from scalingsweep.laws.plans import forecast_budget
 from scalingsweep.laws.prediction import predict
 from scalingsweep.laws.repetition import discount_repeats
-from scalingsweep.laws.runs import Point, merge_duplicates
+from scalingsweep.laws.runs import Omitted, Point
 from scalingsweep.laws.sample import Sample
+from scalingsweep.laws.screening import points_to_fit
 from scalingsweep.laws.support import (
     FEW_EPOCHS,
-    find_diverged,
     find_line,
     name_valley_runs,
     why_no_forecast,
@@ -45,7 +45,13 @@ class Analysis:
     notes: tuple[str, ...] = ()
     """What was done with the runs."""
     diverged: tuple[Point, ...] = ()
-    """The runs that were left out."""
+    """The runs that were left out because their loss blew up."""
+    left_out: tuple[Omitted, ...] = ()
+    """The rows that are no finished run, each with its `place` and `why`."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Which column of a table served as what."""
+    runs: tuple[Point, ...] = field(default=(), compare=False, repr=False)
+    """The finished runs that were read, with those that diverged."""
 
 
 def analyse(
@@ -56,47 +62,32 @@ def analyse(
     max_epochs: float = 4,
     inference_tokens: float | None = None,
     fresh_law: Surface | None = None,
+    loss_unit: str | None = None,
 ) -> Analysis:
     """Every law that the runs support, and the best run for each budget in `flops`.
 
     The order of the points changes nothing. `unique_tokens` and `max_epochs` limit the forecasts.
     `fresh_law` is a known law for fresh data to measure repeats against, in place of the runs' own.
+    `loss_unit` is for a loss that is not in nats a token.
     """
-    runs, diverged, notes = _screen(points)
+    points = tuple(points)
+    runs, diverged, notes = points_to_fit(points)
     sample = Sample.of(runs)
     laws, gaps = _fit_laws(sample, fresh_law)
     if laws.forecast:
-        laws = laws.model_copy(update={"accuracy": fit_accuracy(runs)})
+        laws = laws.model_copy(update={"accuracy": fit_accuracy(runs), "loss_unit": loss_unit})
     notes += _remarks(sample, laws)
 
-    forecasts: tuple[Forecast, ...] = ()
-    if laws.forecast and (laws.forecast.gamma or laws.compute):
-        limits = {"unique_tokens": unique_tokens, "inference_tokens": inference_tokens}
-        forecasts = tuple(forecast_budget(budget, laws, max_epochs=max_epochs, **limits) for budget in flops)
-    return Analysis(laws, forecasts, tuple(gaps), tuple(notes), tuple(diverged))
+    limits = {"unique_tokens": unique_tokens, "inference_tokens": inference_tokens}
+    budgets = flops if laws.sizes_runs else ()
+    forecasts = tuple(forecast_budget(budget, laws, max_epochs=max_epochs, **limits) for budget in budgets)
+    return Analysis(laws, forecasts, tuple(gaps), tuple(notes), tuple(diverged), runs=points)
 
 
 def fit_quickly(points: Iterable[Point]) -> SurfaceFit | None:
     """The surface that `analyse` forecasts by, without the other laws, the bootstrap or the backtest."""
-    fresh, _ = discount_repeats(Sample.of(_screen(points)[0]))
+    fresh, _ = discount_repeats(Sample.of(points_to_fit(points)[0]))
     return None if why_no_forecast(fresh) else fit_surface(fresh)
-
-
-def _screen(points: Iterable[Point]) -> tuple[list[Point], list[Point], list[str]]:
-    """The runs to fit, those that diverged, and notes on both."""
-    finished: list[Point] = []
-    diverged: list[Point] = []
-    for point in sorted(points, key=lambda run: (run.params, run.tokens, run.fresh_tokens, repr(run.loss))):
-        (finished if 1e-9 < point.loss < 1e9 else diverged).append(point)
-    # Before seeds are averaged, so that one which blew up does not spoil the others.
-    blown_up = set(find_diverged(Sample.of(finished)))
-    diverged += [finished[index] for index in sorted(blown_up)]
-    runs, notes = merge_duplicates(run for index, run in enumerate(finished) if index not in blown_up)
-    if diverged:
-        listed = [f"{run} (loss {run.loss:.3g})" for run in diverged[:_MOST_LISTED]]
-        more = f"; and {len(diverged) - _MOST_LISTED} more" if len(diverged) > _MOST_LISTED else ""
-        notes.append(f"Left out as diverged: {'; '.join(listed)}{more}.")
-    return runs, diverged, notes
 
 
 def _fit_laws(sample: Sample, fresh_law: Surface | None) -> tuple[Laws, list[str]]:
@@ -155,6 +146,4 @@ def _remarks(sample: Sample, laws: Laws) -> list[str]:
         notes.append(f"Repeated tokens are discounted {values}, in {repeated} of {len(sample)} runs.")
     if len(sample) and np.median(np.abs(np.log(sample.budget / sample.flops))) > 0.1:
         notes.append("The runs' flops are not 6 x params x tokens. They only group runs; forecasts use 6ND.")
-    if len(sample) and sample.params.max() < 1000:
-        notes.append("No run has 1,000 params. If they are in millions, so are the laws and the budgets.")
     return notes

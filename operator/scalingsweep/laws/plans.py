@@ -73,7 +73,11 @@ def plan_run(
         expected = predict(law, params, tokens, unique_tokens)
         low, high = expected.loss_interval
         known = {**dict(expected), "reach": flops / law.forecast.flops}
-        known |= {"perplexity": _perplexity(expected.loss), "perplexity_interval": _perplexities(low, high)}
+        if law.loss_unit is None:
+            known |= {
+                "perplexity": _perplexity(expected.loss),
+                "perplexity_interval": _perplexities(low, high),
+            }
     elif law is not None or tokens > (unique_tokens or math.inf):
         loss = surface.loss(params, tokens, unique_tokens)
         known = {"loss": loss, "perplexity": _perplexity(loss)}
@@ -86,6 +90,7 @@ def plan_run(
             "tokens": tokens,
             "tokens_per_param": tokens / params,
             "epochs": tokens / unique_tokens if unique_tokens else None,
+            "unique_tokens_needed": tokens if known and not unique_tokens else None,
             "above_eu_threshold": flops > EU_THRESHOLD,
             **known,
         }
@@ -93,12 +98,21 @@ def plan_run(
 
 
 def with_cost(
-    plan: AnyPlan, *, gpus: int, gpu_flops: float, mfu: float, gpu_hour_price: float | None = None
+    plan: AnyPlan, *, gpus: float, gpu_flops: float, mfu: float, gpu_hour_price: float | None = None
 ) -> AnyPlan:
     """Adds hours on `gpus` GPUs that each sustain `mfu` of their peak of `gpu_flops` FLOP/s."""
     gpu_hours = 6 * plan.params * plan.tokens / (gpu_flops * mfu) / 3600
     cost = None if gpu_hour_price is None else gpu_hours * gpu_hour_price
     return plan.model_copy(update={"hours": gpu_hours / gpus, "gpu_hours": gpu_hours, "cost": cost})
+
+
+def gaps_shown_by(laws: Laws) -> tuple[str, ...]:
+    """For laws that come without their fit's gaps: the worst of those can be read from the laws."""
+    if laws.forecast and laws.forecast.gamma is None:
+        return ("The runs lie on one line, so the best size is unknown and the law holds only near it.",)
+    if laws.forecast and laws.compute is None:
+        return ("No budget has runs on both sides of its best size, so the sizes forecast are a guess.",)
+    return ()
 
 
 def stand_in_law(unique_tokens: float | None) -> str:

@@ -1,9 +1,10 @@
-"""A finished run, as the laws see it. This module loads no NumPy."""
+"""A run, as the screening and the laws see it. This module loads no NumPy."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from statistics import fmean
 
 from scalingsweep.api.units import format_count
@@ -27,11 +28,60 @@ class Point:
     """Whatever else sets it apart from runs of its size and length, such as the learning rate."""
 
     @property
+    def has_loss(self) -> bool:
+        return 1e-9 < self.loss < 1e9
+
+    @property
     def fresh_tokens(self) -> float:
         return min(self.tokens, self.unique_tokens or math.inf)
 
     def __str__(self) -> str:
         return f"{format_count(self.params)} params on {format_count(self.tokens)} tokens"
+
+
+@dataclass(frozen=True)
+class Label:
+    """Something that is said of every run, and that may tell experiments apart."""
+
+    column: str
+    word: str = ""
+    """If set, the label is whether the column has this word, as `moe` in a run's name."""
+    names_experiment: bool = False
+    """Whether its name is one such as `dataset`, so that less evidence will do."""
+    is_numeric: bool = False
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A loss that was measured, which may or may not prove to be a finished run of the one experiment."""
+
+    point: Point
+    place: str
+    """Where it came from, such as `line 7`."""
+    name: str = ""
+    """Of its run or its model."""
+    is_named: bool = False
+    """Whether `name` is sure to be its run's."""
+    step: float | None = None
+    """How far into its run it was taken."""
+    tuned: tuple[str, ...] = ()
+    """The settings that are searched over, such as the learning rate."""
+    labels: Mapping[Label, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Omitted:
+    """A row that is no finished run."""
+
+    place: str
+    why: str
+
+
+class Checkpoints(StrEnum):
+    """Which to fit, of the rows that one model has at several lengths."""
+
+    LAST = "last"
+    ALL = "all"
 
 
 def merge_duplicates(points: Iterable[Point]) -> tuple[list[Point], list[str]]:

@@ -1,7 +1,7 @@
 """What a report is about: runs, laws and forecasts, in one shape for a sweep and for a table."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,34 +11,15 @@ from scalingsweep.api.contract import CurvePoint, Result
 from scalingsweep.api.laws import Forecast, Laws
 from scalingsweep.api.status import RunRow, State, Status
 from scalingsweep.api.sweep import ScalingSweep
-from scalingsweep.laws.analysis import analyse
-from scalingsweep.laws.plans import forecast_budget
 from scalingsweep.laws.runs import Point
 from scalingsweep.laws.sample import Sample
 from scalingsweep.laws.surface import Surface
-from scalingsweep.planning.answer import points
+from scalingsweep.planning.answer import LeftOut, points
 from scalingsweep.planning.sizing import Sizer
+from scalingsweep.sources import Question, analyse_table, answer_sweep
+from scalingsweep.tables import TableRuns, describe_columns
 
 EXAMPLE_REACH = 10  # of the forecast in a report for which nobody named a budget
-
-
-@dataclass(frozen=True)
-class Question:
-    """The run to come. What is left out is as in the sweep's spec."""
-
-    flops: Sequence[float] = ()
-    unique_tokens: float | None = None
-    max_epochs: float | None = None
-    inference_tokens: float | None = None
-
-    def forecast(self, laws: Laws, flops: float) -> Forecast:
-        return forecast_budget(
-            flops,
-            laws,
-            unique_tokens=self.unique_tokens,
-            max_epochs=self.max_epochs or 4,
-            inference_tokens=self.inference_tokens,
-        )
 
 
 @dataclass(frozen=True)
@@ -47,7 +28,7 @@ class Run:
     """Its loss is NaN if it has none."""
     name: str = ""
     state: State = State.SUCCEEDED
-    verifies: bool = False
+    left_out: LeftOut | None = None
     note: str = ""
     curve: tuple[CurvePoint, ...] = ()
 
@@ -58,7 +39,11 @@ class Run:
     @property
     def offered(self) -> bool:
         """Whether the fit was given it. The fit itself leaves out those that diverged."""
-        return self.state in (State.SUCCEEDED, State.DIVERGED) and not self.verifies
+        return self.left_out in (None, LeftOut.DIVERGED)
+
+    @property
+    def verifies(self) -> bool:
+        return self.left_out is LeftOut.VERIFIES
 
 
 @dataclass(frozen=True)
@@ -80,9 +65,13 @@ class Findings:
     def recommendation(self) -> Forecast | None:
         return max(self.forecasts, key=lambda forecast: forecast.flops, default=None)
 
+    @property
+    def loss_unit(self) -> str:
+        return self.laws.loss_unit or "nats a token"
+
     @cached_property
     def fitted(self) -> list[Point]:
-        return [run.point for run in self.runs if run.offered and run.state is State.SUCCEEDED]
+        return [run.point for run in self.runs if run.left_out is None]
 
     @cached_property
     def sample(self) -> Sample:
@@ -100,54 +89,56 @@ class Findings:
         marks = [self.sample.flops.min(), self.sample.flops.max(), *(each.flops for each in self.forecasts)]
         marks += [self.status.verification.flops] if self.status.verification else []
         budgets = np.union1d(np.geomspace(min(marks), max(marks), 40), marks).tolist()
-        question = replace(self.question, inference_tokens=None)
-        return [question.forecast(self.laws, budget) for budget in budgets]
+        return list(replace(self.question, flops=budgets, inference_tokens=None).forecasts(self.laws))
 
 
-def of_table(name: str, rows: Sequence[Point], question: Question) -> Findings:
-    return _with_forecasts(_fit(name, [Run(point) for point in rows], question))
+def of_table(name: str, table: TableRuns, question: Question) -> Findings:
+    answer = analyse_table(table, question)
+    diverged = set(answer.diverged)
+    runs = tuple(
+        Run(point, state=State.DIVERGED, left_out=LeftOut.DIVERGED) if point in diverged else Run(point)
+        for point in table.points
+    )
+    notes = (*describe_columns(table.columns), *answer.notes)
+    return _with_example(Findings(name, runs, question, answer.laws, answer.forecasts, answer.gaps, notes))
 
 
 def of_sweep(sweep: ScalingSweep, results: Mapping[str, Result], asked: Question) -> Findings:
-    spec, status = sweep.spec, sweep.status
-    sizer = Sizer.of(spec, status.data)
-    question = Question(
-        asked.flops or spec.forecast.flops,
-        asked.unique_tokens or sizer.unique_tokens,
-        asked.max_epochs or sizer.max_epochs,
-        spec.forecast.inference_tokens if asked.inference_tokens is None else asked.inference_tokens,
+    status, answer = sweep.status, answer_sweep(sweep, asked)
+    corpus = Sizer.of_sweep(sweep.spec, status).unique_tokens
+    runs = tuple(
+        _run_of(row, results.get(row.name), corpus, answer.left_out.get(row.name)) for row in status.runs
     )
-    runs = [_run_of(row, results.get(row.name), sizer.unique_tokens) for row in status.runs]
-    findings = replace(_fit(sweep.metadata.name, runs, question), status=status, is_sweep=True)
-    # While runs are under way, any laws in the status are of fewer runs than the page shows.
-    if status.laws and all(row.ended or row.verifies for row in status.runs):
-        findings = replace(findings, laws=status.laws, gaps=status.gaps, notes=status.notes)
-        if status.forecasts and asked == Question():
-            return replace(findings, forecasts=status.forecasts)
-    return _with_forecasts(findings)
+    question = asked.within(sweep.spec)
+    return _with_example(
+        Findings(
+            sweep.metadata.name,
+            runs,
+            question,
+            answer.laws,
+            answer.forecasts,
+            answer.gaps,
+            answer.notes,
+            status,
+            is_sweep=True,
+        )
+    )
 
 
-def _run_of(row: RunRow, result: Result | None, unique_tokens: float | None) -> Run:
+def _run_of(row: RunRow, result: Result | None, unique_tokens: float | None, left_out: LeftOut | None) -> Run:
     (point,) = points(
         (row.model_copy(update={"loss": row.loss or math.nan, "verifies": None}),), unique_tokens
     )
     trouble = row.reason and row.state is not State.DIVERGED and f"{row.reason}: {row.message or ''}"
-    note = "; ".join(text for text in (row.why, row.flag, trouble) if text)
-    return Run(point, row.name, row.state, bool(row.verifies), note, (result and result.curve) or ())
+    unfitted = left_out is LeftOut.PLATEAU and f"left out of the fit, as {left_out}"
+    note = "; ".join(text for text in (unfitted, row.why, row.flag, trouble) if text)
+    state = State.DIVERGED if left_out is LeftOut.DIVERGED else row.state
+    return Run(point, row.name, state, left_out, note, (result and result.curve) or ())
 
 
-def _fit(name: str, runs: list[Run], question: Question) -> Findings:
-    analysis = analyse(run.point for run in runs if run.offered)
-    diverged = set(analysis.diverged)
-    runs = [
-        replace(run, state=State.DIVERGED) if run.offered and run.point in diverged else run for run in runs
-    ]
-    return Findings(name, tuple(runs), question, analysis.laws, (), analysis.gaps, analysis.notes)
-
-
-def _with_forecasts(findings: Findings) -> Findings:
+def _with_example(findings: Findings) -> Findings:
     laws, question = findings.laws, findings.question
-    if not (laws.forecast and (laws.forecast.gamma or laws.compute)):
+    if question.flops or laws.forecast is None:
         return findings
-    budgets = question.flops or [float(f"{EXAMPLE_REACH * laws.forecast.flops:.0e}")]
-    return replace(findings, forecasts=tuple(question.forecast(laws, budget) for budget in budgets))
+    example = replace(question, flops=[float(f"{EXAMPLE_REACH * laws.forecast.flops:.0e}")])
+    return replace(findings, forecasts=example.forecasts(laws))

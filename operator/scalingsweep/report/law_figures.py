@@ -37,7 +37,7 @@ def forecast(findings: Findings) -> Figure | None:
     if (check := findings.status.verification) and check.loss:
         label = f"The verification run: forecast {check.forecast:.3f}, reached {check.loss:.3f}"
         axes.plot(6 * check.params * check.tokens, check.loss, **style.MEASURED, label=label)
-    style.log_axes(axes, style.FLOPS, style.LOSS)
+    style.log_axes(axes, style.FLOPS, style.loss_axis(findings.loss_unit))
     return style.add_legend(figure, columns=3)
 
 

@@ -50,7 +50,7 @@ def isoflop(findings: Findings) -> Figure | None:
             walls = [surface.loss(size, budget / 6 / size) for size in near]
             axes.plot(near, walls, "--", color=key.to_rgba(np.array(budget)), lw=1.3)
             axes.plot(best, surface.best_loss(budget), "x", color=style.INK, label="Its best size")
-    style.log_axes(axes, style.PARAMS, style.LOSS)
+    style.log_axes(axes, style.PARAMS, style.loss_axis(findings.loss_unit))
     return style.add_legend(figure, columns=5)
 
 
@@ -80,7 +80,7 @@ def curves(findings: Findings) -> Figure | None:
         label = f"The bigram floor: {data.bigram_loss:.2f}"
         axes.axhline(data.bigram_loss, color=style.INK, lw=1, ls="--", label=label)
     tokens_seen = replace(style.TOKENS, label="Trained so far (tokens)")
-    style.log_axes(axes, tokens_seen, replace(style.LOSS, label="Training loss (nats a token)"))
+    style.log_axes(axes, tokens_seen, style.loss_axis(findings.loss_unit, "Training"))
     return style.add_legend(figure)
 
 

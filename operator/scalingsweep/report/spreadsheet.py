@@ -10,14 +10,19 @@ from scalingsweep.report.findings import Run
 NUMBERS = ("params", "tokens", "loss", "flops", "unique_tokens", "seed", "accuracy", "exact_match")
 
 
-def runs_csv(runs: Sequence[Run]) -> str:
+def runs_csv(runs: Sequence[Run], loss_unit: str | None = None) -> str:
     """It has no column of remarks: `fit` would take one for a setting, and not average seeds across it."""
     runs = [run for run in runs if run.offered]
     columns = {key: [_number(getattr(run.point, key)) for run in runs] for key in NUMBERS}
     columns |= {"setting": _settings(runs), "name": [_text(run.name) for run in runs]}
     columns = {key: cells for key, cells in columns.items() if key in NUMBERS[:3] or any(cells)}
+    # `fit` takes a plain loss for nats, and an accuracy with no exact match beside it for a benchmark's.
+    renamed = {"loss": f"loss ({loss_unit})"} if loss_unit else {}
+    renamed |= {} if "exact_match" in columns else {"accuracy": "token_accuracy"}
     text = io.StringIO()
-    csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
+    csv.writer(text).writerows(
+        [[renamed.get(key, key) for key in columns], *zip(*columns.values(), strict=True)]
+    )
     return text.getvalue()
 
 

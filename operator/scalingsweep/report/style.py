@@ -66,7 +66,10 @@ class Quantity:
 FLOPS = Quantity("Training compute (FLOPs)", format_flops)
 PARAMS = Quantity("Model size (parameters)", format_count)
 TOKENS = Quantity("Training length (tokens)", format_count)
-LOSS = Quantity("Validation loss (nats a token)", "{:g}".format, 1.02)
+
+
+def loss_axis(unit: str, kind: str = "Validation") -> Quantity:
+    return Quantity(f"{kind} loss ({unit})", "{:g}".format, 1.02)
 
 
 def new_figure(panels: int = 1, height: float = 4.8) -> tuple[Figure, list[Axes]]:

@@ -1,6 +1,17 @@
 """Tables of runs as people have them, and saved fits."""
 
-from scalingsweep.tables.fits import read_laws
-from scalingsweep.tables.runs import Target, read_runs, read_targets
+from scalingsweep.tables.columns import describe_columns
+from scalingsweep.tables.fits import read_fit
+from scalingsweep.tables.options import TableOptions
+from scalingsweep.tables.runs import TableRuns, Target, read_runs, read_table, read_targets
 
-__all__ = ["Target", "read_laws", "read_runs", "read_targets"]
+__all__ = [
+    "TableOptions",
+    "TableRuns",
+    "Target",
+    "describe_columns",
+    "read_fit",
+    "read_runs",
+    "read_table",
+    "read_targets",
+]

@@ -8,18 +8,19 @@ from pydantic import ValidationError
 from scalingsweep.api.base import UserError, explain
 from scalingsweep.api.laws import FORECAST_VERSION, Laws
 from scalingsweep.tables.formats import read_bounded
-from scalingsweep.tables.runs import naming
+from scalingsweep.tables.rows import naming
 
 
-def read_laws(path: Path | str) -> Laws:
+def read_fit(path: Path | str) -> tuple[Laws, tuple[str, ...]]:
+    """The laws, and the gaps that were found with them."""
     with naming(path):
         try:
             document = json.loads(read_bounded(Path(path)))
         except (ValueError, RecursionError) as error:
             raise UserError(f"it is not JSON ({error}); save a fit with `fit TABLE -o json`") from None
         match document:
-            case {"laws": dict(laws)} | {"status": {"laws": dict(laws)}}:
-                pass
+            case ({"laws": dict(laws)} as answer) | {"status": {"laws": dict(laws)} as answer}:
+                gaps = answer.get("gaps")
             case _:
                 raise UserError("it holds no laws; give the output of `fit -o json`, or one finished sweep")
         match laws:
@@ -29,6 +30,6 @@ def read_laws(path: Path | str) -> Laws:
                     "upgrade scalingsweep"
                 )
         try:
-            return Laws.model_validate(laws)
+            return Laws.model_validate(laws), tuple(map(str, gaps)) if isinstance(gaps, list) else ()
         except ValidationError as error:
             raise UserError(explain(error, "laws")) from None

@@ -1,148 +1,192 @@
-"""CSV, TSV, JSON Lines and Parquet, as rows of text under a header."""
+"""From a file to a table, by the file's suffix. A format's library loads only when that format is read."""
 
-import csv
 import io
-import itertools
-import json
+import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from scalingsweep.api.base import UserError
+from scalingsweep.tables import rows
+from scalingsweep.tables.delimited import read_delimited
+from scalingsweep.tables.records import of_records, read_json, unpack_cells
+from scalingsweep.tables.rows import HeaderScore, Table, as_text, check_bytes, check_size, find_table, stack
 
-MAX_BYTES = 50_000_000
-MAX_ROWS = 100_000
-MAX_COLUMNS = 2_000
-
-_MOST_TITLE_LINES = 30
-
-
-@dataclass(frozen=True)
-class Row:
-    place: str
-    """Such as `line 7`."""
-    cells: dict[str, str]
+MAX_MARKDOWN_BYTES = 1_000_000
 
 
-def read_rows(path: Path, header_score: Callable[[Sequence[str]], int]) -> tuple[list[str], list[Row]]:
-    """The header and the rows that are not blank. In text, the header is the line that scores highest."""
-    content = read_bounded(path)
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return _parquet(content)
-    # Only names and digits are read, so a stray byte in some other column does no harm.
-    text = content.decode("utf-8-sig", errors="replace")
-    if not text.strip():
-        raise UserError("it is empty")
-    if "\0" in text:
-        raise UserError("it is not UTF-8 text; save it as CSV (UTF-8), or name a Parquet file .parquet")
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        rows = _limited(_json_lines(text))
-        return _narrow(list(dict.fromkeys(name for row in rows for name in row.cells))), rows
-    try:
-        return _delimited(text, header_score)
-    except csv.Error as error:
-        raise UserError(f"it is not a well-formed table: {error}") from None
+def read_file(path: Path, header_score: HeaderScore) -> Table:
+    if path.is_dir():
+        raise UserError("it is a folder, not a table")
+    reader = READERS.get(format_of(path), _delimited)
+    return unpack_cells(reader(read_bounded(path), header_score))
+
+
+def format_of(path: Path) -> str:
+    """The suffix, below any `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_bounded(path: Path) -> bytes:
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise UserError(f"it is over the limit of {MAX_BYTES // 10**6} MB")
+    """Unpacks a `.gz` file, and never more of it than the limit."""
+    if path.suffix.lower() == ".gz":
+        import gzip
+        import zlib
+
+        try:
+            with gzip.open(path) as packed:
+                content = packed.read(rows.MAX_BYTES + 1)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise UserError(f"it is not a whole gzip file: {error}") from None
+    else:
+        with path.open("rb") as file:
+            content = file.read(rows.MAX_BYTES + 1)
+    check_bytes(len(content))
     return content
 
 
-def _delimited(text: str, header_score: Callable[[Sequence[str]], int]) -> tuple[list[str], list[Row]]:
-    lines = io.StringIO(text, newline="")
-    top = list(itertools.islice(lines, _MOST_TITLE_LINES))
-    candidates = [
-        (number, delimiter, [cell.strip() for cell in _narrow(cells)])
-        for number, line in enumerate(top)
-        for delimiter in ",;\t|"
-        for cells in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-        if any(cells)
-    ]
-    if not candidates:
-        raise UserError(f"it has no header in its first {_MOST_TITLE_LINES} lines")
-    number, delimiter, header = max(
-        candidates, key=lambda line: (header_score(line[2]), -line[0], len(line[2]))
-    )
-    reader = csv.reader(itertools.chain(top[number + 1 :], lines), delimiter=delimiter, skipinitialspace=True)
-    width = max(index for index, name in enumerate(header) if name) + 1 if any(header) else 0
-
-    def rows() -> Iterator[Row]:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if _is_no_run(cells, header):
-                continue
-            place = f"line {number + 1 + reader.line_num}"
-            if any(cells[len(header) :]):
-                raise UserError(
-                    f"{place} has {len(cells)} cells and the header {width}; "
-                    f"quote any cell that holds {delimiter!r}"
-                )
-            if any(cell.count("\n") and cell.count(delimiter) >= width - 1 for cell in cells):
-                raise UserError(f"{place} ends a cell that holds whole rows; a quote above it is not closed")
-            yield Row(place, dict(zip(header, cells, strict=False)))
-
-    return header, _limited(rows()) if header_score(header) else []
+def _text(content: bytes) -> str:
+    # A stray byte stays visible and distinct, so in a run's name it does no harm.
+    text = content.decode("utf-8-sig", errors="backslashreplace")
+    if not text.strip():
+        raise UserError("it is empty")
+    if "\0" in text:
+        raise UserError(f"it is not UTF-8 text; save it as CSV (UTF-8), or as one of {', '.join(READERS)}")
+    return text
 
 
-def _is_no_run(cells: list[str], header: list[str]) -> bool:
-    """A blank row, a second header, a comment, or a spreadsheet's summary."""
-    first = next((cell for cell in cells if cell), "").lower().rstrip(":")
-    is_comment = first.startswith("#") and len(cells) != len(header)
-    return (
-        not first or cells == header or is_comment or first in ("total", "totals", "sum", "average", "mean")
-    )
+def _delimited(content: bytes, header_score: HeaderScore) -> Table:
+    def score(header: Sequence[str]) -> int:
+        """The header of W&B's export script names no quantity: they are packed in these columns."""
+        return header_score(header) or 2 * len({"config", "summary"}.intersection(header))
+
+    return read_delimited(_text(content), score)
 
 
-def _json_lines(text: str) -> Iterator[Row]:
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
-            raise UserError(f"line {number} is not a JSON object; JSON Lines has one whole run on each line")
-        yield Row(f"line {number}", {name.strip(): _as_text(value) for name, value in record.items()})
+def _json(content: bytes, header_score: HeaderScore) -> Table:
+    return read_json(_text(content), header_score)
 
 
-def _parquet(content: bytes) -> tuple[list[str], list[Row]]:
+def _parquet(content: bytes, header_score: HeaderScore) -> Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
-        header = _narrow([field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)])
-        if file.metadata.num_rows > MAX_ROWS or file.metadata.num_rows * len(header) > MAX_BYTES / 5:
-            raise UserError(f"it is over the limit of {MAX_ROWS:,} rows or {MAX_BYTES // 5:,} cells")
-        records = file.read(header, use_threads=False).to_pylist()
+        # Lists hold curves, which can be far longer than the table.
+        columns = [column.path for column in file.schema if not column.max_repetition_level]
+        count = file.metadata.num_rows
+        check_size(count, len(columns), count * len(columns))
+        check_bytes(
+            sum(
+                chunk.total_uncompressed_size
+                for group in map(file.metadata.row_group, range(file.num_row_groups))
+                for chunk in map(group.column, range(group.num_columns))
+                if chunk.path_in_schema in columns
+            )
+        )
+        return of_records(_parquet_records(file, columns))
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"it is not a readable Parquet file: {error}") from None
-    rows = (
-        Row(f"row {number}", {name: _as_text(value) for name, value in record.items()})
-        for number, record in enumerate(records, 1)
-    )
-    return header, [row for row in rows if any(row.cells.values())]
 
 
-def _as_text(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.17e}"  # never 1.500, which could pass for thousands
-    return "" if value is None else str(value).strip()
+def _parquet_records(file: Any, columns: list[str]) -> Iterator[object]:
+    """A few rows at a time, since text that many rows share is stored once."""
+    unpacked = 0
+    for batch in file.iter_batches(16, columns=columns, use_threads=False):
+        unpacked += batch.nbytes
+        check_bytes(unpacked // 2)
+        yield from batch.to_pylist()
 
 
-def _narrow(header: list[str]) -> list[str]:
-    if len(header) > MAX_COLUMNS:
-        raise UserError(f"it is over the limit of {MAX_COLUMNS:,} columns")
-    return header
+def _xlsx(content: bytes, header_score: HeaderScore) -> Table:
+    import zipfile
+    import zlib
+
+    import openpyxl
+
+    def lines(sheet: Any) -> Iterator[tuple[str, list[str]]]:
+        sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
+        for number, cells in enumerate(sheet.iter_rows(), 1):
+            filled = [cell for cell in cells if cell.value is not None]
+            if filled:
+                texts = [as_text(cell.value) for cell in cells[: filled[-1].column]]
+                is_struck = all(cell.font.strike for cell in filled)
+                yield f"row {number} of {sheet.title!r}", _commented(texts) if is_struck else texts
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings(action="ignore"):
+            check_bytes(sum(member.file_size for member in archive.infolist()))
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            sheets = {sheet.title: find_table(lines(sheet), header_score) for sheet in book.worksheets}
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        OSError,
+        LookupError,
+        ValueError,
+        TypeError,
+        SyntaxError,
+    ) as error:
+        raise UserError(f"it is not a readable xlsx workbook: {error}") from None
+    return _tables_of_runs("sheet", sheets, header_score)
 
 
-def _limited(rows: Iterator[Row]) -> list[Row]:
-    first = list(itertools.islice(rows, MAX_ROWS + 1))
-    if len(first) > MAX_ROWS:
-        raise UserError(f"it is over the limit of {MAX_ROWS:,} rows; keep one row a run, with its final loss")
-    return first
+def _markdown(content: bytes, header_score: HeaderScore) -> Table:
+    from markdown_it import MarkdownIt
+
+    if len(content) > MAX_MARKDOWN_BYTES:
+        raise UserError(f"it is over the limit of {MAX_MARKDOWN_BYTES // 10**6} MB for Markdown")
+    # An HTML comment would end the table, and lose the rows below it.
+    text = re.sub(r"(?m)^[ \t]*<!--(.*)-->[ \t\r]*$", r"| #\1", _text(content))
+    found: dict[str, list[tuple[str, list[str]]]] = {}
+    lines: list[tuple[str, list[str]]] = []
+    cells: list[str] = []
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
+    for before, token in zip([None, *tokens], tokens, strict=False):
+        place = f"line {token.map[0] + 1}" if token.map else ""
+        if token.type == "table_open":
+            found[str(len(found) + 1)] = lines = []
+        elif token.type == "tr_open":
+            lines.append((place, cells := []))
+        elif before and before.type in ("th_open", "td_open"):
+            parts = token.children or []
+            cells.append(
+                "".join(part.content for part in parts if part.type in ("text", "code_inline")).strip()
+            )
+            if any(part.type == "s_open" for part in parts):
+                cells[:] = _commented(cells)
+        elif found and re.match(r"\|.*\d.*\|", token.content):
+            raise UserError(f"{place} is a row outside any table; remove the blank line above it")
+    if not found:
+        raise UserError("it has no Markdown table: a header, a line of dashes, and a row for each run")
+    tables = {name: find_table(lines, header_score) for name, lines in found.items()}
+    return _tables_of_runs("table", tables, header_score)
+
+
+def _commented(cells: list[str]) -> list[str]:
+    return [f"#{cells[0]}", *cells[1:]]
+
+
+def _tables_of_runs(column: str, tables: dict[str, Table], header_score: HeaderScore) -> Table:
+    """Passes over notes and summaries, whose headers lack what the runs' have."""
+    if not tables:
+        raise UserError("it is empty")
+    scores = {name: min(header_score(table.header), 3) for name, table in tables.items()}
+    best = max(scores.values())
+    chosen = {name: table for name, table in tables.items() if scores[name] == best}
+    return stack(column, chosen) if best else replace(next(iter(chosen.values())), rows=[])
+
+
+READERS: dict[str, Callable[[bytes, HeaderScore], Table]] = {
+    ".json": _json,
+    ".jsonl": _json,
+    ".ndjson": _json,
+    ".parquet": _parquet,
+    ".pq": _parquet,
+    ".xlsx": _xlsx,
+    ".md": _markdown,
+    ".markdown": _markdown,
+}

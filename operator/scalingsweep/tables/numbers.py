@@ -1,5 +1,6 @@
 """Numbers as people type them: 124M, 1.5B, 1e9, 1,500,000, 3,41 and 40%."""
 
+import math
 import re
 
 UNITS = {
@@ -32,14 +33,17 @@ def needs_decimal_comma(text: str) -> bool:
     return "," in text and not _WITH_POINT.fullmatch(text) and bool(_WITH_COMMA.fullmatch(text))
 
 
-def parse_number(text: str, *, decimal_comma: bool = False, power: int = 0) -> float | None:
-    """None if it is no number. `decimal_comma` settles 1,500, and `power` of ten is the default unit."""
+def parse_number(text: str, *, decimal_comma: bool = False, factor: float = 1) -> float | None:
+    """None if it is no number. `decimal_comma` settles 1,500, and `factor` is the unit where it has none."""
     first, second = (_WITH_COMMA, _WITH_POINT) if decimal_comma else (_WITH_POINT, _WITH_COMMA)
     match = first.fullmatch(text) or second.fullmatch(text)
     if match is None:
         return None
+    power = round(math.log10(factor))
+    rest = factor / float(f"1e{power}")
     if unit := match["unit"]:
-        power = -2 if unit == "%" else UNITS[unit.lower()]
+        power, rest = -2 if unit == "%" else UNITS[unit.lower()], 1
     whole = re.sub(r"\D", "", match["whole"])
     # Scaled as text, so that 1.1B is exactly 1100000000.
-    return float(f"{match['sign']}0{whole}.{match['fraction'] or 0}e{int(match['exponent'] or 0) + power}")
+    exponent = int(match["exponent"] or 0) + power
+    return rest * float(f"{match['sign']}0{whole}.{match['fraction'] or 0}e{exponent}")

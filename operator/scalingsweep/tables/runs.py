@@ -1,21 +1,46 @@
-"""From the rows of a table to runs."""
+"""From a table to screened runs: its columns, then its rows, then their units, and then `laws.screening`."""
 
-import math
-import zlib
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from os import PathLike, fspath
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scalingsweep.api.base import UserError
-from scalingsweep.laws.runs import Point
-from scalingsweep.tables.columns import COUNTS, Column, find_missing, match_columns
-from scalingsweep.tables.formats import Row, read_rows
-from scalingsweep.tables.numbers import needs_decimal_comma, parse_number
+from scalingsweep.laws.runs import Checkpoints, Measurement, Omitted, Point
+from scalingsweep.tables.cells import CellReader
+from scalingsweep.tables.columns import choose_columns, list_columns
+from scalingsweep.tables.formats import read_file
+from scalingsweep.tables.labels import Labeller
+from scalingsweep.tables.names import COUNTS, QUANTITIES, Column, bare, header_score, leaf
+from scalingsweep.tables.options import TableOptions
+from scalingsweep.tables.records import read_memory
+from scalingsweep.tables.rows import Table, naming
+from scalingsweep.tables.unfinished import find_by_state, find_short, find_summaries
+from scalingsweep.tables.units import (
+    NATS,
+    PERPLEXITY,
+    agrees_with_6nd,
+    check_counts,
+    check_nats,
+    flops_over_6nd,
+)
 
-_NO_VALUE = {"", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null"}
-_NO_LOSS = _NO_VALUE | {"inf", "+inf", "-inf", "infinity", "diverged", "failed", "#num!"}
+_NO_OPTIONS = TableOptions()
+
+
+@dataclass(frozen=True)
+class TableRuns:
+    points: list[Point]
+    """The finished runs of one experiment. One that diverged is among them, and the fit leaves it out."""
+    left_out: list[Omitted]
+    columns: dict[str, str]
+    """Which column served as what."""
+    loss_unit: str | None
+    """None for nats a token."""
+    notes: list[str]
 
 
 class Target(NamedTuple):
@@ -26,132 +51,201 @@ class Target(NamedTuple):
     unique_tokens: float | None
 
 
-def read_runs(path: Path | str, columns: Mapping[str, str] | None = None) -> list[Point]:
-    """The runs in a CSV, TSV, JSON Lines or Parquet file. One without a loss has NaN for it.
+def read_table(source: Any, options: TableOptions = _NO_OPTIONS) -> TableRuns:
+    """`source` is a file, or runs in memory. Raises `UserError` for whatever can't be read for sure."""
+    from scalingsweep.laws.screening import screen  # NumPy loads only when there is something to fit
 
-    `columns` names those that are not under a usual name, as in `{"loss": "c4_val"}`.
-    Raises `UserError`, naming the row and the cause, for anything that can't be read for sure.
-    """
+    with naming(fspath(source)) if isinstance(source, str | PathLike) else nullcontext():
+        table = options.select(_load(source, options))
+        columns = choose_columns(table, options.columns, options.units)
+        _check_enough(table, columns, needs_loss=True)
+        table, left_out, told_by = _finished_rows(table, columns, options)
+        columns = _settle_counts(table, columns)
+        runs, named_by = _measure(table, columns, told_by)
+        screened = screen(runs, options.checkpoints)
+        points = [run.point for run in screened.runs]
+        _check_losses(points, columns)
+    unit = columns["loss"].unit
+    return TableRuns(
+        points,
+        [*left_out, *screened.left_out],
+        {quantity: columns[quantity].name for quantity in QUANTITIES if quantity in columns}
+        | {role: names[0] for role, names in told_by.items() if names}
+        | (named_by if screened.left_out else {}),
+        unit.name if unit and unit not in (NATS, PERPLEXITY) else None,
+        list(_unit_notes(columns)),
+    )
+
+
+def read_runs(path: Path | str) -> list[Point]:
+    return read_table(path).points
+
+
+def read_targets(path: Path, options: TableOptions = _NO_OPTIONS) -> list[Target]:
+    """Runs that have no loss yet. A named column applies if the file has it, and a unit if it needs one."""
     with naming(path):
-        table = _Table.read(Path(path), columns or {}, needs_loss=True)
-        settings = table.setting_columns()
-        return [
-            Point(
-                *table.size_and_length(row),
-                loss=table.loss(row),
-                flops=table.count(row, "flops"),
-                unique_tokens=table.count(row, "unique_tokens"),
-                seed=table.seed(row),
-                accuracy=table.share(row, "accuracy"),
-                exact_match=table.share(row, "exact_match"),
-                setting="\t".join(row.cells.get(name, "") for name in settings),
-            )
-            for row in table.rows
-        ]
+        table = _load(path, options)
+        named = {
+            quantity: name
+            for quantity, name in options.columns.items()
+            if name.casefold() in map(str.casefold, table.header)
+        }
+        try:
+            points = _targets(table, choose_columns(table, named, {}))
+        except UserError:
+            points = _targets(table, choose_columns(table, named, options.units))
+    return [Target(point.params, point.tokens, point.unique_tokens) for point in points]
 
 
-def read_targets(path: Path | str, columns: Mapping[str, str] | None = None) -> list[Target]:
-    """As `read_runs`, for runs that have no loss yet. A name in `columns` applies if the file has it."""
-    with naming(path):
-        table = _Table.read(Path(path), columns or {}, needs_loss=False)
-        return [Target(*table.size_and_length(row), table.count(row, "unique_tokens")) for row in table.rows]
+def _targets(table: Table, columns: dict[str, Column]) -> list[Point]:
+    _check_enough(table, columns, needs_loss=False)
+    summaries = find_summaries(table, columns)
+    table = replace(
+        table, rows=[row for row in table.rows if not row.commented and row.place not in summaries]
+    )
+    columns = _settle_counts(table, {quantity: columns[quantity] for quantity in columns.keys() - {"loss"}})
+    return list(map(CellReader.of(table.rows, columns).point, table.rows))
 
 
-@contextmanager
-def naming(path: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
+def _load(source: Any, options: TableOptions) -> Table:
+    named = {name.casefold() for name in options.columns.values()}
+
+    def score(header: Sequence[str]) -> int:
+        rest = [name for name in header if name.casefold() not in named]
+        return header_score(rest) + len(header) - len(rest)
+
+    return (
+        read_file(Path(source), score) if isinstance(source, str | PathLike) else read_memory(source, score)
+    )
 
 
-@dataclass(frozen=True)
-class _Table:
-    header: list[str]
-    rows: list[Row]
-    columns: dict[str, Column]
-    decimal_comma: bool
-
-    @classmethod
-    def read(cls, path: Path, named: Mapping[str, str], *, needs_loss: bool) -> "_Table":
-        def chosen(header: Sequence[str]) -> Mapping[str, str]:
-            return {quantity: name for quantity, name in named.items() if needs_loss or name in header}
-
-        header, rows = read_rows(path, lambda header: len(match_columns(header, chosen(header))))
-        columns = match_columns(header, chosen(header))
-        if missing := find_missing(columns, chosen(header), needs_loss=needs_loss):
-            raise UserError(
-                f"{missing}; its columns are {', '.join(repr(name[:40]) for name in header[:20])}"
-            )
-        if not rows:
-            raise UserError("it has a header and no runs")
-        decimal_comma = any(
-            "," in cell if quantity == "loss" else needs_decimal_comma(cell)
-            for quantity, column in columns.items()
-            for cell in (row.cells.get(column.name, "") for row in rows)
+def _check_enough(table: Table, columns: Mapping[str, Column], *, needs_loss: bool) -> None:
+    known = columns.keys() | ({"tokens"} if columns.keys() >= {"unique_tokens", "epochs"} else set())
+    if len(known & set(COUNTS)) < 2:
+        raise UserError(
+            "two of params, tokens and flops are needed (name them with --params-column, --tokens-column or "
+            f"--flops-column); {list_columns(table)}"
         )
-        return cls(header, rows, columns, decimal_comma)
-
-    def size_and_length(self, row: Row) -> tuple[float, float]:
-        params, tokens, flops = (self.count(row, quantity) for quantity in COUNTS)
-        if params and tokens:
-            return params, tokens
-        if flops and (known := params or tokens):
-            return params or flops / 6 / known, tokens or flops / 6 / known
-        empty = [self.columns[key].name for key in COUNTS if key in self.columns and not self.count(row, key)]
-        raise UserError(f"{row.place} has no {' or '.join(empty)}; fill it in or delete the row")
-
-    def count(self, row: Row, quantity: str) -> float | None:
-        text = self._text(row, quantity)
-        if text.lower() in _NO_VALUE:
-            return None
-        column = self.columns[quantity]
-        value = parse_number(text, decimal_comma=self.decimal_comma, power=column.power)
-        if value is None or text.endswith("%"):
-            raise _bad_cell(row, column, "not a number such as 124M, 1.5B or 1e9")
-        if not 1e-9 <= value <= (1e40 if quantity == "flops" else 1e24):
-            raise _bad_cell(row, column, "not above 0" if value <= 0 else "beyond any real run")
-        return value
-
-    def loss(self, row: Row) -> float:
-        text = self._text(row, "loss")
-        if text.lower() in _NO_LOSS:
-            return math.nan
-        value = parse_number(text.replace(",", ".")) if text[-1] in "0123456789." else None
-        if value is None or value <= 0 or text.count(".") + text.count(",") > 1:
-            raise _bad_cell(
-                row, self.columns["loss"], "not a number above 0; write nan for a run that diverged"
-            )
-        return value
-
-    def seed(self, row: Row) -> int | None:
-        text = self._text(row, "seed")
-        if not text:
-            return None
-        number = parse_number(text)
-        return int(number) if number is not None and number.is_integer() else zlib.crc32(ascii(text).encode())
-
-    def share(self, row: Row, quantity: str) -> float | None:
-        """No law of the loss rests on these, so a column that holds something else is passed over."""
-        value = parse_number(self._text(row, quantity).replace(",", "."))
-        return value if value is not None and 0 <= value <= 1 else None
-
-    def setting_columns(self) -> list[str]:
-        """Other columns whose values recur, as a learning rate does and a name or a timing does not."""
-        if "seed" not in self.columns:
-            return []
-        values: dict[str, set[str]] = {name: set() for name in self.header}
-        for row in self.rows:
-            for name, cell in row.cells.items():
-                values[name].add(cell)
-        used = {column.name for column in self.columns.values()}
-        return [
-            name for name in values if name not in used and 1 < len(values[name]) <= len(self.rows) * 2 / 3
-        ]
-
-    def _text(self, row: Row, quantity: str) -> str:
-        return row.cells.get(self.columns[quantity].name, "") if quantity in self.columns else ""
+    if needs_loss and "loss" not in columns:
+        raise UserError(f"no column holds the loss (name it with --loss-column); {list_columns(table)}")
+    if not table.rows:
+        raise UserError("it has a header and no runs")
 
 
-def _bad_cell(row: Row, column: Column, problem: str) -> UserError:
-    return UserError(f"{row.place}: {column.name} is {row.cells[column.name][:40]!r}, which is {problem}")
+def _finished_rows(
+    table: Table, columns: Mapping[str, Column], options: TableOptions
+) -> tuple[Table, list[Omitted], dict[str, list[str]]]:
+    """The rows that the table does not itself rule out, the others, and the columns that ruled."""
+    reasons = dict.fromkeys(find_summaries(table, columns), "it sums up other rows")
+    reasons |= {row.place: "it is commented out" for row in table.rows if row.commented}
+    live = replace(table, rows=[row for row in table.rows if row.place not in reasons])
+    by_state, states = find_by_state(live, columns)
+    short, progress = ({}, []) if options.checkpoints is Checkpoints.ALL else find_short(live)
+    reasons |= short | by_state
+    cells = CellReader.of(live.rows, columns)
+    for row in live.rows:
+        if cells.is_untrained(row):
+            reasons.setdefault(row.place, "it has seen no tokens")
+        elif (
+            states
+            and not cells.has_loss(row)
+            and not all(cells.count(row, key) for key in columns.keys() & COUNTS)
+        ):
+            reasons.setdefault(row.place, "it logged no loss")  # a tracker lists every job, training or not
+    left_out = [Omitted(row.place, reasons[row.place]) for row in table.rows if row.place in reasons]
+    rows = [row for row in table.rows if row.place not in reasons]
+    if not rows:
+        advice = "; --ignore-column passes a column over" if by_state or short else ""
+        raise UserError(f"no row is a finished run: in {left_out[0].place}, {left_out[0].why}{advice}")
+    return replace(table, rows=rows), left_out, {"state": states, "progress": progress}
+
+
+def _settle_counts(table: Table, columns: dict[str, Column]) -> dict[str, Column]:
+    """Checks the counts against what runs can be, and against each other."""
+
+    def points_by(columns: Mapping[str, Column]) -> list[Point]:
+        counts = {quantity: columns[quantity] for quantity in columns.keys() - {"loss"}}
+        return list(map(CellReader.of(table.rows, columns).point, table.rows)) if counts else []
+
+    points = points_by(columns)
+    if "epochs" in columns and "tokens" in columns and "unique_tokens" not in columns:
+        as_corpus = {("unique_tokens" if key == "tokens" else key): column for key, column in columns.items()}
+        if _is_corpus(columns["tokens"], points):
+            columns, points = as_corpus, points_by(as_corpus)
+    names = {quantity: column.name for quantity, column in columns.items()}
+    if "tokens" not in names and "epochs" in names and "unique_tokens" in names:
+        names["tokens"] = names["unique_tokens"]
+    check_counts(points, names, [quantity for quantity, column in columns.items() if column.unit])
+    if agrees_with_6nd(ratio := flops_over_6nd(points)):
+        return columns
+    if ratio < 1e-3:  # a rate, or in a large unit. It would only have grouped the runs, which 6ND does too
+        return {quantity: column for quantity, column in columns.items() if quantity != "flops"}
+    params, tokens, flops = (names.get(quantity, quantity) for quantity in COUNTS)
+    doubtful = params if ratio < 1 else flops
+    raise UserError(
+        f"{flops!r} is {ratio:.3g} times 6 x {params!r} x {tokens!r}, so one of them is in another unit or "
+        "counts something else, such as all of a mixture of experts. Give --unit, or --ignore-column for the "
+        f"one to work out from the other two, as in --ignore-column {shlex.quote(doubtful)}"
+    )
+
+
+def _is_corpus(column: Column, points: Sequence[Point]) -> bool:
+    """Whether the tokens are those of one epoch, by the FLOPs of runs that repeat, or else by the name."""
+    repeated = [point for point in points if point.flops and point.tokens > 1.5 * point.fresh_tokens]
+    if not repeated:
+        return bare(column.name).endswith("size") and all(
+            point.unique_tokens or not point.flops for point in points
+        )
+    every_epoch = [replace(point, tokens=point.tokens**2 / point.fresh_tokens) for point in repeated]
+    return abs(flops_over_6nd(every_epoch) - 1) < abs(flops_over_6nd(repeated) - 1)
+
+
+def _measure(
+    table: Table, columns: Mapping[str, Column], told_by: Mapping[str, list[str]]
+) -> tuple[list[Measurement], dict[str, str]]:
+    """The runs, and the columns that gave their names and steps."""
+    used = {column.name for column in columns.values() if bare(leaf(column.name)) != "epoch"}
+    labeller = Labeller.of(table, used.union(*told_by.values()))
+    cells = CellReader.of(table.rows, columns)
+    # With lengths stated, the rows that are left have ended. So have those that call their loss final.
+    has_ended = bool(told_by["progress"])
+    is_final = "final" in bare(columns["loss"].name) and labeller.step is None
+    runs = [
+        Measurement(
+            cells.point(row, "\t".join(map(row.text, labeller.settings)) if "seed" in columns else ""),
+            row.place,
+            name=labeller.run_of(row),
+            is_named=labeller.names_runs and not (has_ended or is_final),
+            step=None if has_ended else labeller.step_of(row),
+            tuned=tuple(map(row.text, labeller.tuned)),
+            labels=labeller.labels_of(row),
+        )
+        for row in table.rows
+    ]
+    return runs, {role: name for role, name in {"run": labeller.name, "step": labeller.step}.items() if name}
+
+
+def _check_losses(points: Sequence[Point], columns: Mapping[str, Column]) -> None:
+    from scalingsweep.laws.dependence import falls_with_epochs
+
+    if columns["loss"].unit is None:
+        check_nats(points, columns["loss"].name)
+    if (
+        columns.keys() >= {"tokens", "epochs"}
+        and "unique_tokens" not in columns
+        and falls_with_epochs(points)
+    ):
+        tokens, epochs = columns["tokens"].name, columns["epochs"].name
+        raise UserError(
+            f"at the same {tokens!r}, the loss falls as {epochs!r} rises, so it seems to count one epoch. "
+            f"If so, give --unique-tokens-column {shlex.quote(tokens)}; "
+            f"if not, --ignore-column {shlex.quote(epochs)}"
+        )
+
+
+def _unit_notes(columns: Mapping[str, Column]) -> Iterator[str]:
+    for quantity, column in columns.items():
+        if column.unit == PERPLEXITY:
+            yield f"{column.name!r} is a perplexity, so the loss is its logarithm, in nats."
+        elif column.unit and column.unit != NATS and (quantity == "loss" or column.unit.factor != 1):
+            yield f"{column.name!r} is in {column.unit.name}."

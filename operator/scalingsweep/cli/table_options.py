@@ -1,0 +1,51 @@
+"""The options with which `fit` and `report` read a table."""
+
+from typing import Annotated
+
+import typer
+
+from scalingsweep.api.base import UserError
+from scalingsweep.laws.runs import Checkpoints
+from scalingsweep.tables import TableOptions
+
+ColumnName = Annotated[str | None, typer.Option(metavar="NAME", help="Where its name is not a usual one.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN=VALUE", help="Take only these rows; repeatable. Also != and * for any text."
+    ),
+]
+Units = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="QUANTITY=UNIT", help="As in params=M, flops=PF-days or loss=perplexity; repeatable."
+    ),
+]
+IgnoredColumns = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Read the table without this column; repeatable.")
+]
+CheckpointChoice = Annotated[
+    Checkpoints | None,
+    typer.Option(
+        help="Of one model's rows at several lengths, fit the last or all.  [default: by the table]"
+    ),
+]
+
+
+def table_options(
+    where: list[str] | None,
+    units: list[str] | None,
+    ignored: list[str] | None,
+    checkpoints: Checkpoints | None,
+    **columns: str | None,
+) -> TableOptions:
+    for unit in units or ():
+        if "=" not in unit:
+            raise UserError(f"--unit takes QUANTITY=UNIT, as in params=M, not {unit!r}")
+    return TableOptions.of(
+        {quantity: name for quantity, name in columns.items() if name},
+        dict(unit.split("=", 1) for unit in units or ()),
+        where,
+        ignored or (),
+        checkpoints,
+    )

@@ -1,0 +1,138 @@
+"""What a table's other columns say of each run: its name, its tuned settings, and its experiment."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from scalingsweep.laws.runs import Label
+from scalingsweep.tables.names import bare, find_candidates, leaf, words
+from scalingsweep.tables.numbers import parse_number
+from scalingsweep.tables.rows import Row, Table
+from scalingsweep.tables.unfinished import is_step
+
+# Numbers that are searched over. The best run of a search stands for its size and length.
+_TUNED = re.compile(
+    r"\b(lr|learning ?rate|eta|batch|batchsize|g?bsz?|gbs|mbs|wd|decay|warmup|cooldown|beta ?\d?|momentum|eps"
+    r"|epsilon|dropout|clip|init|setting)\b"
+)
+# Numbers that go with a run's size or length, or that came out of it.
+_NO_LABEL = re.compile(
+    r"\b(width|depth|layers?|heads?|hidden|dim|embd|dmodel|d model|d ff|ffn|mlp|aspect|steps?|iters?"
+    r"|iterations?|seed|acc|accuracy|score|norm|time|runtime|duration|seconds|hours|mfu|throughput|memory"
+    r"|parallel|workers|shards)\b"
+)
+# These need less evidence than other columns to be taken for the name of an experiment.
+_EXPERIMENT = re.compile(
+    r"\b(data|datasets?|corpus|mix|mixture|language|lang|arch|architecture|family|variant|model type|recipe"
+    r"|method|optimizer|optim|opt|schedule|scheduler|tokenizer|vocab|experts|moe|sparsity|precision"
+    r"|domain|attention|sheet)\b"
+)
+_RUN_NAME = re.compile(r"(wandb|mlflow|slurm)?(run|job|trial|exp|experiment)(id|uuid|name)?|uuid|wandbid")
+_ANY_NAME = re.compile(r"(display|model)?(name|id)|model|key|label")
+_STEP_IN_NAME = re.compile(r"(?i)[-_/@ ]?(?:global_?)?(?:step|ckpt|checkpoint|iter)[-_= ]?(\d{1,12})")
+
+_MOST_NUMBERS = 12  # a column with more values than this measures something
+_MOST_WORDS = 40
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """Reads each row's labels, once the table as a whole has shown what its columns are."""
+
+    settings: list[str]
+    tuned: list[str]
+    labels: list[Label]
+    name: str | None
+    """The column that names each run, or its model."""
+    step: str | None
+
+    @classmethod
+    def of(cls, table: Table, used: Collection[str]) -> "Labeller":
+        """`used` has the columns that were read as something else."""
+        quantities = {column.name for columns in find_candidates(table.header).values() for column in columns}
+        others = [name for name in table.header if name not in used]
+        values = {name: Counter(row.text(name) for row in table.rows) for name in others}
+        recurring = [name for name in others if 1 < len(values[name]) <= len(table.rows) * 2 / 3]
+        tuned, labels = [], []
+        for name in others:
+            if len(values[name]) == 1:
+                continue
+            said = " ".join(words(leaf(name)))
+            is_numeric = all(parse_number(text) is not None for text in values[name] if text)
+            if name == "setting" or (is_numeric and _TUNED.search(said)):
+                tuned.append(name)
+            elif not is_numeric:
+                labels += _text_labels(name, values[name])
+            elif name not in quantities and not _NO_LABEL.search(said) and len(values[name]) <= _MOST_NUMBERS:
+                labels.append(Label(name, names_experiment=_names_experiment(name), is_numeric=True))
+        names = [
+            name
+            for pattern in (_RUN_NAME, _ANY_NAME)
+            for name in others
+            if pattern.fullmatch(bare(leaf(name)))
+        ]
+        steps = [name for name in others if is_step(name) or bare(leaf(name)) == "epoch"]
+        return cls(
+            settings=[name for name in others if name in recurring or name == "setting"],
+            tuned=tuned,
+            labels=labels,
+            name=_finest_name(names, table),
+            step=max(steps, key=lambda name: len(values[name]), default=None),
+        )
+
+    @property
+    def names_runs(self) -> bool:
+        """A `name` or a `model` may be only that of a size."""
+        return self.name is not None and bool(_RUN_NAME.fullmatch(bare(leaf(self.name))))
+
+    def run_of(self, row: Row) -> str:
+        return _STEP_IN_NAME.sub("", row.text(self.name))
+
+    def step_of(self, row: Row) -> float | None:
+        text = row.text(self.step)
+        if match := _STEP_IN_NAME.search(text or row.text(self.name)):
+            text = match[1]
+        return parse_number(text)
+
+    def labels_of(self, row: Row) -> dict[Label, str]:
+        return {
+            label: str(label.word in _name_words(text)) if label.word else text
+            for label in self.labels
+            for text in [row.text(label.column)]
+        }
+
+
+def _finest_name(names: Sequence[str], table: Table) -> str | None:
+    """The one that tells most runs apart, but not a bare `id` that may only number the rows."""
+    counts = {name: len(set(table.texts(name))) for name in names}
+    names = [name for name in names if bare(name) != "id" or counts[name] < len(table.rows)]
+    return max(names, key=counts.__getitem__, default=None)
+
+
+def _names_experiment(column: str) -> bool:
+    """`config.dataset.name` does, and `data_parallel` does not."""
+    said = " ".join(words(column if bare(leaf(column)) in ("name", "path", "type") else leaf(column)))
+    return bool(_EXPERIMENT.search(said)) and not _NO_LABEL.search(said)
+
+
+def _text_labels(column: str, values: Counter[str]) -> list[Label]:
+    """The column, and each word that many of its values share, as `moe` in `moe-124M` and `moe-350M`."""
+    shared = Counter(word for text in values for word in _name_words(text))
+    common = [word for word, count in shared.most_common(_MOST_WORDS) if 1 < count < len(values)]
+    return [
+        Label(column, names_experiment=_names_experiment(column)),
+        *(Label(column, word) for word in common),
+    ]
+
+
+def _name_words(text: str) -> list[str]:
+    found = re.findall(r"(?<![a-z0-9])[a-z][a-z0-9]+", text[:200].lower())
+    return [word for word in dict.fromkeys(found) if not _states_a_number(word)]
+
+
+def _states_a_number(word: str) -> bool:
+    """`lr3e`, `seed1`, `d8` and `ti4768` do. `c4` and `gpt2` are names."""
+    letters = re.sub(r"\d.*", "", word)
+    is_known = letters in ("d", "l", "h", "w", "n") or _TUNED.search(letters) or _NO_LABEL.search(letters)
+    return letters != word and bool(is_known or re.search(r"\d\d", word))
