@@ -66,11 +66,15 @@ def analyse_source(
     if options != TableOptions() or fresh_law:
         raise only_for_tables(source)
     answer = answer_sweep(sweep, question)
+    phase = sweep.status.phase
+    provisional = (
+        [] if phase == "Succeeded" else [f"The sweep's phase is {phase}, so this answer is provisional."]
+    )
     return Analysis(
         answer.laws,
         answer.forecasts,
         answer.gaps,
-        answer.notes,
+        (*provisional, *answer.notes),
         left_out=tuple(Omitted(name, str(why)) for name, why in answer.left_out.items()),
         runs=tuple(answer.fitted.values()),
     )

@@ -158,6 +158,15 @@ def test_a_colour_that_only_shows_the_loss_is_harmless():
     assert same_runs(ss.read_runs(with_columns(runs, colour=lambda _, run: f"shade {run['loss']}")), runs)
 
 
+def test_seeds_are_averaged_whatever_host_they_ran_on():
+    runs = [
+        run | {"loss": run["loss"] + (-1) ** (seed + number) * 0.01, "seed": seed, "host": f"node-{seed}"}
+        for seed in (0, 1)
+        for number, run in enumerate(RUNS)
+    ]
+    assert ss.fit(runs, 1e21).forecasts[0].loss == pytest.approx(ss.fit(RUNS, 1e21).forecasts[0].loss)
+
+
 def test_two_optimizers_with_a_learning_rate_each_are_no_search():
     runs = with_columns(lot="adam", lr=0.003) + with_columns(scaled(loss=0.98), lot="muon", lr=0.02)
     with pytest.raises(ss.UserError, match="--where lot="):

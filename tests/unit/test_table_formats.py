@@ -72,6 +72,11 @@ def test_the_wandb_export_script_packs_dicts_into_cells(tmp_path):
     assert same_runs(table.points) and table.columns["loss"] == "summary.eval/loss"
 
 
+def test_json_lines_that_are_commented_out(tmp_path):
+    (tmp_path / "runs.jsonl").write_text("// " + "\n".join(map(json.dumps, [CRASHED, *RUNS])))
+    assert same_runs(ss.read_runs(tmp_path / "runs.jsonl"))
+
+
 def test_mlflow_search_runs(tmp_path):
     runs = [
         {"run_id": number, "status": {"finished": "FINISHED"}.get(state, "RUNNING"), "params.lr": 0.001}

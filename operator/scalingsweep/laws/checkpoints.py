@@ -3,6 +3,7 @@
 A checkpoint's learning rate has not decayed, so its loss is above that of a run that ends there.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -61,7 +62,8 @@ def _are_checkpoints(several: list[Series], measurements: Sequence[Measurement])
     has_steps = all(series[0].step != series[-1].step for series in several)
     is_even = _are_even(several)
     # Runs that branch from one trunk to cool down are evenly spaced too, and all sizes reach one length.
-    ends_differ = len({series[-1].point.tokens for series in several}) > 1
+    ends = Counter(series[-1].point.tokens for series in several)
+    ends_differ = max(ends.values()) <= 0.75 * len(several)
     if (is_named and has_steps) or (is_even and ends_differ and (is_named or has_steps)):
         return True
     if (is_even or is_named or has_steps) and _falls_with_progress(several):

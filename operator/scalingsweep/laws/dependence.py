@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,7 @@ _USEFUL_EPOCHS = 16  # beyond these, more of them hardly lower the loss
 _LEAST_NOISE = 0.0005  # losses are often rounded to three digits
 
 
-@dataclass(frozen=True)
-class Effect:
+class Effect(NamedTuple):
     """What some further terms add to a model of the loss."""
 
     shifts: Array

@@ -48,7 +48,7 @@ _SAME_LOSS = 0.01
 _LOOSE_RANGES = 0.25  # the share of an axis's variance left within groups that nearly divide it
 _LEAST_RUNS = 3  # with one value of a label, unless its name is an experiment's
 _MOST_VALUES = 60
-_MOST_RUNS = 3_000
+_MOST_CELLS = 2_000
 _LAWFUL_NOISE = 0.03  # runs that blew up follow no surface this closely
 
 _AXES: tuple[Callable[[Point], float], ...] = (
@@ -62,6 +62,7 @@ _AXES: tuple[Callable[[Point], float], ...] = (
 
 def check_one_experiment(runs: Sequence[Measurement], diverged: Collection[Point]) -> None:
     """`runs` all have a loss. Those in `diverged` are far above the rest, as another corpus may also be."""
+    runs = _thinned(runs)
     sound = [run for run in runs if run.point not in diverged]
     found = {}
     for label in runs[0].labels if runs else ():
@@ -77,6 +78,13 @@ def check_one_experiment(runs: Sequence[Measurement], diverged: Collection[Point
             found, key=lambda each: (not each.word, round(found[each].explained, 2), each.names_experiment)
         )
         raise UserError(_describe(label, found[label], runs))
+
+
+def _thinned(runs: Sequence[Measurement]) -> list[Measurement]:
+    """Of a very long table, all the runs of some sizes and lengths."""
+    cells = sorted({_cell(run.point) for run in runs})
+    kept = set(cells[:: len(cells) // _MOST_CELLS + 1])
+    return [run for run in runs if _cell(run.point) in kept]
 
 
 def _find_effect(label: Label, runs: Sequence[Measurement]) -> Effect | None:
@@ -125,8 +133,7 @@ def _design(groups: Groups) -> tuple[list[Point], Array]:
     """The runs, and as [run, group] whether each is in each group but the first."""
     points = [point for group in groups.values() for point in group]
     member = np.repeat(np.arange(len(groups)), list(map(len, groups.values())))
-    some = slice(None, None, len(points) // _MOST_RUNS + 1)
-    return points[some], np.eye(len(groups))[member[some], 1:]
+    return points, np.eye(len(groups))[member, 1:]
 
 
 def _few_epochs(group: list[Point]) -> list[Point]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from statistics import fmean
+from typing import NamedTuple
 
 from scalingsweep.api.units import format_count
 
@@ -39,8 +40,7 @@ class Point:
         return f"{format_count(self.params)} params on {format_count(self.tokens)} tokens"
 
 
-@dataclass(frozen=True)
-class Label:
+class Label(NamedTuple):
     """Something that is said of every run, and that may tell experiments apart."""
 
     column: str
@@ -69,8 +69,7 @@ class Measurement:
     labels: Mapping[Label, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Omitted:
+class Omitted(NamedTuple):
     """A row that is no finished run."""
 
     place: str

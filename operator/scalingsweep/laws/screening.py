@@ -5,10 +5,9 @@ that diverged and merges those of one size and length. Neither knows where the m
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from scalingsweep.laws.checkpoints import find_checkpoints
-from scalingsweep.laws.pooling import check_one_experiment
 from scalingsweep.laws.runs import Checkpoints, Measurement, Omitted, Point, merge_duplicates
 from scalingsweep.laws.sample import Sample
 from scalingsweep.laws.support import find_diverged
@@ -16,8 +15,7 @@ from scalingsweep.laws.support import find_diverged
 _MOST_LISTED = 5
 
 
-@dataclass(frozen=True)
-class Screened:
+class Screened(NamedTuple):
     runs: list[Measurement]
     """Finished, and of one experiment. Some may have diverged."""
     left_out: list[Omitted]
@@ -28,6 +26,8 @@ def screen(measurements: Sequence[Measurement], checkpoints: Checkpoints | None 
     earlier = find_checkpoints(measurements, checkpoints)
     runs = [run for run in measurements if run.place not in earlier]
     if any(run.labels for run in runs):
+        from scalingsweep.laws.pooling import check_one_experiment  # a plain table has no labels
+
         _, diverged = _split_diverged(run.point for run in runs)
         check_one_experiment([run for run in runs if run.point.has_loss], set(diverged))
     why = "it is a checkpoint before the end of its run"

@@ -30,7 +30,7 @@ class CellReader:
         )
         return cls(columns, decimal_comma)
 
-    def point(self, row: Row, setting: str = "") -> Point:
+    def point(self, row: Row) -> Point:
         params, tokens, flops, unique_tokens, epochs = (
             self.count(row, quantity) for quantity in (*COUNTS, "unique_tokens", "epochs")
         )
@@ -57,7 +57,6 @@ class CellReader:
             self._seed(row),
             accuracy,
             exact_match,
-            setting,
         )
 
     def count(self, row: Row, quantity: str) -> float | None:

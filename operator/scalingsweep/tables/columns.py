@@ -8,8 +8,9 @@ from statistics import median
 from scalingsweep.api.base import UserError
 from scalingsweep.tables.names import COUNTS, Column, are_rivals, bare, find_candidates, leaf, stated_unit
 from scalingsweep.tables.numbers import parse_number
+from scalingsweep.tables.plausibility import is_count
 from scalingsweep.tables.rows import Table
-from scalingsweep.tables.units import Unit, is_count
+from scalingsweep.tables.units import Unit
 
 _MOST_SAMPLED = 200
 _SAME = 0.01  # columns this close are one quantity, logged twice

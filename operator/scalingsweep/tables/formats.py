@@ -109,7 +109,9 @@ def _xlsx(content: bytes, header_score: HeaderScore) -> Table:
 
     def lines(sheet: Any) -> Iterator[tuple[str, list[str]]]:
         sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
+        seen = 0
         for number, cells in enumerate(sheet.iter_rows(), 1):
+            check_size(cells=(seen := seen + len(cells) + 1))
             filled = [cell for cell in cells if cell.value is not None]
             if filled:
                 texts = [as_text(cell.value) for cell in cells[: filled[-1].column]]

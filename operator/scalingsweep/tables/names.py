@@ -165,8 +165,11 @@ def stated_unit(name: str, quantity: str) -> Unit | None:
 @functools.lru_cache(maxsize=8192)
 def _readings(name: str) -> tuple[tuple[str, Column], ...]:
     """A name that says loss is never a count, and otherwise the first quantity that fits has it."""
-    if len(name) >= 200 or name.startswith("{"):
+    # These two spare a plain table the time that the patterns take to compile.
+    if len(name) >= 200 or name.startswith("{") or not name.strip("0123456789.,;|+-eE \t"):
         return ()
+    if name in COUNTS:
+        return ((name, Column(name, None, (_PATTERNS[name].index(name), 0))),)
     if (rank := _loss_rank(name)) is not None:
         return (("loss", Column(name, stated_unit(name, "loss"), rank)),)
     stem, unit = _split_unit(name)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from scalingsweep.api.base import UserError
 from scalingsweep.laws.runs import Checkpoints
@@ -16,8 +17,7 @@ Where = Mapping[str, object] | Sequence[str] | str
 """`{"dataset": "web"}`, `{"seed": [0, 1]}`, or conditions as they are typed: `["arch!=moe"]`."""
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     column: str
     value: str
     negated: bool = False
@@ -125,5 +125,6 @@ def _conditions(where: Where) -> Iterable[Condition]:
 
 
 def _texts(given: object) -> list[str]:
-    is_many = isinstance(given, Iterable) and not isinstance(given, str)
-    return list(map(as_text, given)) if is_many and isinstance(given, Iterable) else [as_text(given)]
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(map(as_text, given))
+    return [as_text(given)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from scalingsweep.api.base import UserError
 from scalingsweep.laws.runs import Point
-from scalingsweep.tables.rows import HeaderScore, Row, Table, as_text, check_size, stack
+from scalingsweep.tables.rows import COMMENT_MARKS, HeaderScore, Row, Table, as_text, check_size, stack
 
 MAX_NESTING = 20
 
@@ -25,7 +25,7 @@ def read_json(text: str, header_score: HeaderScore) -> Table:
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
-        if getattr(error, "msg", "") != "Extra data":
+        if getattr(error, "msg", "") != "Extra data" and not text.startswith(COMMENT_MARKS):
             raise UserError(f"it is not JSON: {error}") from None
         return Table.of(_json_lines(text))
     return _of_document(document, header_score)
@@ -84,7 +84,7 @@ def _literal(text: str) -> object:
 
 def _json_lines(text: str) -> Iterator[Row]:
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if line.lstrip().startswith(("#", "//")):
+        if line.lstrip().startswith(COMMENT_MARKS):
             yield Row(f"line {number}", {}, commented=True)
         elif line.strip():
             try:

@@ -1,9 +1,8 @@
 """From a table to screened runs: its columns, then its rows, then their units, and then `laws.screening`."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,23 +15,16 @@ from scalingsweep.tables.formats import read_file
 from scalingsweep.tables.labels import Labeller
 from scalingsweep.tables.names import COUNTS, QUANTITIES, Column, bare, header_score, leaf
 from scalingsweep.tables.options import TableOptions
+from scalingsweep.tables.plausibility import check_losses, settle_counts
 from scalingsweep.tables.records import read_memory
 from scalingsweep.tables.rows import Table, naming
 from scalingsweep.tables.unfinished import find_by_state, find_short, find_summaries
-from scalingsweep.tables.units import (
-    NATS,
-    PERPLEXITY,
-    agrees_with_6nd,
-    check_counts,
-    check_nats,
-    flops_over_6nd,
-)
+from scalingsweep.tables.units import NATS, PERPLEXITY
 
 _NO_OPTIONS = TableOptions()
 
 
-@dataclass(frozen=True)
-class TableRuns:
+class TableRuns(NamedTuple):
     points: list[Point]
     """The finished runs of one experiment. One that diverged is among them, and the fit leaves it out."""
     left_out: list[Omitted]
@@ -60,11 +52,11 @@ def read_table(source: Any, options: TableOptions = _NO_OPTIONS) -> TableRuns:
         columns = choose_columns(table, options.columns, options.units)
         _check_enough(table, columns, needs_loss=True)
         table, left_out, told_by = _finished_rows(table, columns, options)
-        columns = _settle_counts(table, columns)
+        columns = settle_counts(table, columns)
         runs, named_by = _measure(table, columns, told_by)
         screened = screen(runs, options.checkpoints)
         points = [run.point for run in screened.runs]
-        _check_losses(points, columns)
+        check_losses(points, columns)
     unit = columns["loss"].unit
     return TableRuns(
         points,
@@ -103,7 +95,7 @@ def _targets(table: Table, columns: dict[str, Column]) -> list[Point]:
     table = replace(
         table, rows=[row for row in table.rows if not row.commented and row.place not in summaries]
     )
-    columns = _settle_counts(table, {quantity: columns[quantity] for quantity in columns.keys() - {"loss"}})
+    columns = settle_counts(table, {quantity: columns[quantity] for quantity in columns.keys() - {"loss"}})
     return list(map(CellReader.of(table.rows, columns).point, table.rows))
 
 
@@ -140,7 +132,8 @@ def _finished_rows(
     reasons |= {row.place: "it is commented out" for row in table.rows if row.commented}
     live = replace(table, rows=[row for row in table.rows if row.place not in reasons])
     by_state, states = find_by_state(live, columns)
-    short, progress = ({}, []) if options.checkpoints is Checkpoints.ALL else find_short(live)
+    may_say_length = len(table.header) > len(columns) and options.checkpoints is not Checkpoints.ALL
+    short, progress = find_short(live) if may_say_length else ({}, [])
     reasons |= short | by_state
     cells = CellReader.of(live.rows, columns)
     for row in live.rows:
@@ -160,59 +153,22 @@ def _finished_rows(
     return replace(table, rows=rows), left_out, {"state": states, "progress": progress}
 
 
-def _settle_counts(table: Table, columns: dict[str, Column]) -> dict[str, Column]:
-    """Checks the counts against what runs can be, and against each other."""
-
-    def points_by(columns: Mapping[str, Column]) -> list[Point]:
-        counts = {quantity: columns[quantity] for quantity in columns.keys() - {"loss"}}
-        return list(map(CellReader.of(table.rows, columns).point, table.rows)) if counts else []
-
-    points = points_by(columns)
-    if "epochs" in columns and "tokens" in columns and "unique_tokens" not in columns:
-        as_corpus = {("unique_tokens" if key == "tokens" else key): column for key, column in columns.items()}
-        if _is_corpus(columns["tokens"], points):
-            columns, points = as_corpus, points_by(as_corpus)
-    names = {quantity: column.name for quantity, column in columns.items()}
-    if "tokens" not in names and "epochs" in names and "unique_tokens" in names:
-        names["tokens"] = names["unique_tokens"]
-    check_counts(points, names, [quantity for quantity, column in columns.items() if column.unit])
-    if agrees_with_6nd(ratio := flops_over_6nd(points)):
-        return columns
-    if ratio < 1e-3:  # a rate, or in a large unit. It would only have grouped the runs, which 6ND does too
-        return {quantity: column for quantity, column in columns.items() if quantity != "flops"}
-    params, tokens, flops = (names.get(quantity, quantity) for quantity in COUNTS)
-    doubtful = params if ratio < 1 else flops
-    raise UserError(
-        f"{flops!r} is {ratio:.3g} times 6 x {params!r} x {tokens!r}, so one of them is in another unit or "
-        "counts something else, such as all of a mixture of experts. Give --unit, or --ignore-column for the "
-        f"one to work out from the other two, as in --ignore-column {shlex.quote(doubtful)}"
-    )
-
-
-def _is_corpus(column: Column, points: Sequence[Point]) -> bool:
-    """Whether the tokens are those of one epoch, by the FLOPs of runs that repeat, or else by the name."""
-    repeated = [point for point in points if point.flops and point.tokens > 1.5 * point.fresh_tokens]
-    if not repeated:
-        return bare(column.name).endswith("size") and all(
-            point.unique_tokens or not point.flops for point in points
-        )
-    every_epoch = [replace(point, tokens=point.tokens**2 / point.fresh_tokens) for point in repeated]
-    return abs(flops_over_6nd(every_epoch) - 1) < abs(flops_over_6nd(repeated) - 1)
-
-
 def _measure(
     table: Table, columns: Mapping[str, Column], told_by: Mapping[str, list[str]]
 ) -> tuple[list[Measurement], dict[str, str]]:
     """The runs, and the columns that gave their names and steps."""
     used = {column.name for column in columns.values() if bare(leaf(column.name)) != "epoch"}
     labeller = Labeller.of(table, used.union(*told_by.values()))
-    cells = CellReader.of(table.rows, columns)
+    points = list(map(CellReader.of(table.rows, columns).point, table.rows))
+    if "seed" in columns:
+        settings = labeller.settings_of(table.rows, points)
+        points = [replace(point, setting=setting) for point, setting in zip(points, settings, strict=True)]
     # With lengths stated, the rows that are left have ended. So have those that call their loss final.
     has_ended = bool(told_by["progress"])
     is_final = "final" in bare(columns["loss"].name) and labeller.step is None
     runs = [
         Measurement(
-            cells.point(row, "\t".join(map(row.text, labeller.settings)) if "seed" in columns else ""),
+            point,
             row.place,
             name=labeller.run_of(row),
             is_named=labeller.names_runs and not (has_ended or is_final),
@@ -220,27 +176,9 @@ def _measure(
             tuned=tuple(map(row.text, labeller.tuned)),
             labels=labeller.labels_of(row),
         )
-        for row in table.rows
+        for row, point in zip(table.rows, points, strict=True)
     ]
     return runs, {role: name for role, name in {"run": labeller.name, "step": labeller.step}.items() if name}
-
-
-def _check_losses(points: Sequence[Point], columns: Mapping[str, Column]) -> None:
-    from scalingsweep.laws.dependence import falls_with_epochs
-
-    if columns["loss"].unit is None:
-        check_nats(points, columns["loss"].name)
-    if (
-        columns.keys() >= {"tokens", "epochs"}
-        and "unique_tokens" not in columns
-        and falls_with_epochs(points)
-    ):
-        tokens, epochs = columns["tokens"].name, columns["epochs"].name
-        raise UserError(
-            f"at the same {tokens!r}, the loss falls as {epochs!r} rises, so it seems to count one epoch. "
-            f"If so, give --unique-tokens-column {shlex.quote(tokens)}; "
-            f"if not, --ignore-column {shlex.quote(epochs)}"
-        )
 
 
 def _unit_notes(columns: Mapping[str, Column]) -> Iterator[str]:

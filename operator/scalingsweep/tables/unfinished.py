@@ -12,38 +12,30 @@ from scalingsweep.tables.numbers import parse_number
 from scalingsweep.tables.rows import Table
 
 # The states of W&B, MLflow, Slurm, Kubernetes, Optuna and Ray (where TERMINATED is a normal end).
-_FINISHED = re.compile(
+_FINISHED = (
     r"finish(ed)?|completed?|succeeded|success(ful)?|done|ok(ay)?|converged|terminated|final|passed|good|valid"
     r"|early ?stop(ped)?|active|true|yes|\u2705|\u2713|\u2714"
 )
-_UNFINISHED = re.compile(
+_UNFINISHED = (
     r"crash(ed)?|(node )?fail(ed|ure)?|killed|running|pending|queued|scheduled|waiting|pre ?empt(ed|ing)"
     r"|cancell?ed|aborted|interrupted|stopped|paused|suspended|pruned|timeout|timed out|oom|out of memory"
     r"|error(ed)?|evicted|diverged|died|incomplete|unfinished|not (finished|done)|partial|in progress"
     r"|ongoing|wip|deleted"
 )
-_STATE_NAME = re.compile(r"(run|job|trial|train|training|exit|final)?(state|status|outcome)|lifecyclestage")
-_NOTES_NAME = re.compile(r"notes?|comments?|remarks?|tags")
-_IF_TRUE = re.compile(
-    r"(is|has|was|run)?(finished|completed?|done|succe(ss|eded)|final|last)(checkpoint|ckpt|step)?"
-)
-_IF_FALSE = re.compile(
+_STATE_NAME = r"(run|job|trial|train|training|exit|final)?(state|status|outcome)|lifecyclestage"
+_NOTES_NAME = r"notes?|comments?|remarks?|tags"
+_IF_TRUE = r"(is|has|was|run)?(finished|completed?|done|succe(ss|eded)|final|last)(checkpoint|ckpt|step)?"
+_IF_FALSE = (
     r"(is|has|was|run)?(crashed|failed|killed|running|diverged|preempted|oom|excluded?|intermediate|partial"
     r"|(exit|return)code)"
 )
 _TRUTHS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
 
-_STEP_NAME = re.compile(
-    r"(global|current|train|trainer|training|opt|optimizer)?(step|iter|iteration)(num|number)?"
-)
-_STEPS_DONE_NAME = re.compile(r"(current|completed)?(steps|iters|iterations)(done|completed|trained)?")
-_STEPS_PLANNED_NAME = re.compile(
-    r"(max|total|target|planned|num|n)?(train|training)?(steps|iters|iterations)"
-)
-_TOKENS_PLANNED_NAME = re.compile(
-    r"(max|target|planned)(train|training)?tokens|tokens?(budget|planned|target)"
-)
-_SHARE_NAME = re.compile(
+_STEP_NAME = r"(global|current|train|trainer|training|opt|optimizer)?(step|iter|iteration)(num|number)?"
+_STEPS_DONE_NAME = r"(current|completed)?(steps|iters|iterations)(done|completed|trained)?"
+_STEPS_PLANNED_NAME = r"(max|total|target|planned|num|n)?(train|training)?(steps|iters|iterations)"
+_TOKENS_PLANNED_NAME = r"(max|target|planned)(train|training)?tokens|tokens?(budget|planned|target)"
+_SHARE_NAME = (
     r"(train|training)?progress(pct|percent)?|(frac|fraction|portion|pct|percent)?(of)?"
     r"(training|trained|done|completed?)(?<!^training)(frac|fraction|pct|percent)?"
 )
@@ -123,19 +115,19 @@ def _unfinished_values(name: str, table: Table) -> set[str] | None:
     """None if the column is not about how runs ended."""
     short, texts = bare(leaf(name)), table.texts(name)
     values = set(texts)
-    if (if_true := _IF_TRUE.fullmatch(short)) or _IF_FALSE.fullmatch(short):
+    if (if_true := re.fullmatch(_IF_TRUE, short)) or re.fullmatch(_IF_FALSE, short):
         truths = {text: _truth(text) for text in values}
         if values and None not in truths.values():
             return {text for text, truth in truths.items() if truth != bool(if_true)}
     if not values or len(values) > 200:
         return None
     said = {text: " ".join(words(text)) or text for text in values}
-    if _NOTES_NAME.fullmatch(short):
+    if re.fullmatch(_NOTES_NAME, short):
         ended_well = re.compile(r"\b(resumed|restarted|rerun|retried|finished|completed)\b")
         return {
             text for text in values if _starts(_UNFINISHED, said[text]) and not ended_well.search(said[text])
         } or None
-    if _STATE_NAME.fullmatch(short):
+    if re.fullmatch(_STATE_NAME, short):
         unfinished = {text for text in values if _starts(_UNFINISHED, said[text])}
         finished = {text for text in values - unfinished if _starts(_FINISHED, said[text])}
         if len(values) > 1 and (unknown := values - unfinished - finished):
@@ -147,16 +139,16 @@ def _unfinished_values(name: str, table: Table) -> set[str] | None:
             )
         return unfinished
     # Whatever its name, a column is one of states if that is all it holds.
-    unfinished = {text for text in values if _UNFINISHED.fullmatch(said[text])}
+    unfinished = {text for text in values if re.fullmatch(_UNFINISHED, said[text])}
     return (
         unfinished
-        if unfinished and all(_FINISHED.fullmatch(said[text]) for text in values - unfinished)
+        if unfinished and all(re.fullmatch(_FINISHED, said[text]) for text in values - unfinished)
         else None
     )
 
 
-def _starts(states: re.Pattern[str], text: str) -> bool:
-    return bool(re.match(rf"(?:\w+ state )?(?:{states.pattern})(?!\w)", text))
+def _starts(states: str, text: str) -> bool:
+    return bool(re.match(rf"(?:\w+ state )?(?:{states})(?!\w)", text))
 
 
 def _truth(text: str) -> bool | None:
@@ -167,16 +159,21 @@ def _truth(text: str) -> bool | None:
 def is_step(name: str) -> bool:
     """A place in a run, as against `steps`, its length."""
     short = bare(leaf(name))
-    return bool(_STEP_NAME.fullmatch(short)) or short in ("checkpoint", "ckpt", "checkpointstep", "revision")
+    return bool(re.fullmatch(_STEP_NAME, short)) or short in (
+        "checkpoint",
+        "ckpt",
+        "checkpointstep",
+        "revision",
+    )
 
 
 def find_short(table: Table) -> tuple[dict[str, str], list[str]]:
     """As `find_by_state`, for rows that are short of the length that the table gives their run."""
 
-    def named(*patterns: re.Pattern[str]) -> list[str]:
-        return [name for name in table.header if any(each.fullmatch(bare(leaf(name))) for each in patterns)][
-            :4
-        ]
+    def named(*patterns: str) -> list[str]:
+        return [
+            name for name in table.header if any(re.fullmatch(each, bare(leaf(name))) for each in patterns)
+        ][:4]
 
     def varies(name: str) -> bool:
         """One count for all runs may be the size of their corpus."""
