@@ -209,7 +209,8 @@ class SelfDesignedHistory(History):
     def check_end(self):
         assert self.recorded == {run.name: run.loss for run in self.status.runs if run.trained}
         assert all(run.trained or run.reason == Reason.OVER_CAP for run in self.status.runs)
-        assert self.status.phase is Phase.SUCCEEDED
+        # A cap that is lowered early enough has room for no run.
+        assert self.status.phase is (Phase.SUCCEEDED if self.recorded else Phase.FAILED)
         if self.gentle:
             expected = undisturbed(BUDGETS, self.settings["own_trainer"], CAPS[0])
             assert self.recorded == {run.name: run.loss for run in expected.runs}

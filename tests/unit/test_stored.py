@@ -1,4 +1,4 @@
-"""A folder that `make demo` left, in each version of the format. These files are never regenerated."""
+"""A folder that `run` left, in each version of the format. These files are never regenerated."""
 
 import json
 from pathlib import Path

@@ -9,7 +9,7 @@ from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.sweep import ScalingSweep
 from scalingsweep.local.command_files import is_source
-from scalingsweep.planning.answer import with_answer
+from scalingsweep.planning.answer import as_designed
 from scalingsweep.planning.decide import decide, forgive
 from scalingsweep.planning.observations import Observations
 from scalingsweep.planning.pins import edited_files
@@ -23,7 +23,7 @@ def resumed(stored: ScalingSweep, spec: Spec, seen: Observations, folder: Path) 
         status = forgive(status)
     elif status.phase is Phase.SUCCEEDED and spec.total_flops == stored.spec.total_flops:
         # It can train no more, so failed runs stay failed and new targets get no round of their own.
-        status = with_answer(status, spec)
+        status = as_designed(status, spec)
 
     preview = decide(spec, status, seen).status
     failure = preview.condition("Failed")

@@ -120,6 +120,13 @@ def is_designed(status: Status, spec: Spec) -> bool:
     return (status.fitted or "").partition("-")[0] == _design_inputs(status, spec)
 
 
+def as_designed(status: Status, spec: Spec) -> Status:
+    """The status, with no round left to choose for this spec. Its answer is then made again."""
+    if is_designed(status, spec):
+        return status
+    return status.model_copy(update={"fitted": _design_inputs(status, spec)})
+
+
 def _design_inputs(status: Status, spec: Spec) -> str:
     fitted = sorted(run.name for run in status.runs if run.loss is not None and not run.verifies)
     cap = [spec.total_flops] if spec.total_flops else []
