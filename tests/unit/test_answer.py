@@ -7,7 +7,7 @@ import pytest
 
 from scalingsweep.api.spec import Spec
 from scalingsweep.local.folder import SweepFolder
-from scalingsweep.planning.answer import LeftOut, analyse_sweep
+from scalingsweep.planning.answer import LeftOut, analyse_sweep, is_designed
 from tests.law_trainer import law
 from tests.simulator import DATA, best_loss, simulate
 from tests.sweeps import manifest
@@ -68,6 +68,8 @@ def test_the_verification_run_keeps_to_the_data_that_it_has(limit):
 def test_a_stored_forecast_that_took_the_sample_for_the_corpus_is_made_again():
     sweep = SweepFolder(Path(__file__).parent / "stored/v1").read_sweep()
     assert sweep.status.forecasts[0].epochs
+    as_typed = Spec.model_validate(sweep.spec.to_dict() | {"data": None})
+    assert is_designed(sweep.status, as_typed)  # so a self-designed sweep would get no new round
     status = simulate(sweep.spec, status=sweep.status)
     assert status.forecasts[0].epochs is None
     assert (status.runs, status.verification) == (sweep.status.runs, sweep.status.verification)
