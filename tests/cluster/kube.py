@@ -172,4 +172,4 @@ def with_environment(**variables):
 
 def manifest(name="sweep", **spec):
     """The usual sweep of the tests, with pods that ask for little of the node."""
-    return sweeps.manifest(name, **merge({"trainer": {"podTemplate": with_environment()}}, spec))
+    return merge({"spec": {"trainer": {"podTemplate": with_environment()}}}, sweeps.manifest(name, **spec))

@@ -185,7 +185,7 @@ def test_a_sweep_deleted_with_the_operator_down_takes_its_jobs_and_leaves_its_re
     process = operator()
     storage = namespace.claim()
     namespace.apply(manifest(parallelism=1, storage=storage))
-    name = next(run["name"] for run in some_run_ended(namespace)["runs"] if "loss" in run)
+    run = next(run for run in some_run_ended(namespace)["runs"] if "loss" in run)
     until(lambda: namespace.list("jobs"))
     process.kill()
     folder = f"/storage/sweep-{namespace.get('scalingsweeps', 'sweep')['metadata']['uid'][:8]}"
@@ -193,8 +193,7 @@ def test_a_sweep_deleted_with_the_operator_down_takes_its_jobs_and_leaves_its_re
     until(lambda: not namespace.list("jobs") and not namespace.list("pods"))
 
     operator(lease="second")
-    command = ["sh", "-c", f'cat {folder}/runs/{name}/result.json > "$SCALINGSWEEP_RESULT"']
-    namespace.apply(
-        manifest("reader", budgets=[1e18], sizesPerBudget=1, storage=storage, trainer={"command": command})
-    )
-    assert namespace.ended("reader")["runs"][0]["flops"] == pytest.approx(1e20)
+    command = ["sh", "-c", f'cat {folder}/runs/{run["name"]}/result.json > "$SCALINGSWEEP_RESULT"']
+    trainer = {"command": command, "sizes": [run["params"]]}
+    namespace.apply(manifest("reader", budgets=[run["budget"]], storage=storage, trainer=trainer))
+    assert [each["loss"] for each in namespace.ended("reader")["runs"]] == [run["loss"]]
