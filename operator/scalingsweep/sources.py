@@ -67,9 +67,7 @@ def analyse_source(
         raise only_for_tables(source)
     answer = answer_sweep(sweep, question)
     phase = sweep.status.phase
-    provisional = (
-        [] if phase == "Succeeded" else [f"The sweep's phase is {phase}, so this answer is provisional."]
-    )
+    provisional = [] if phase == "Succeeded" else [f"Provisional: the sweep's phase is {phase}."]
     return Analysis(
         answer.laws,
         answer.forecasts,

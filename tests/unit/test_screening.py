@@ -269,3 +269,39 @@ def test_rows_that_may_be_either_need_a_choice():
 def test_finished_runs_at_evenly_spaced_lengths_are_all_fitted():
     runs = ladder(multiples=(10, 20, 30, 40, 50))
     assert same_runs(ss.read_runs(with_columns(runs, model=lambda _, run: f"m{run['params']}")), runs)
+
+
+NAMES = """params tokens loss flops epochs seed State run step max_steps dataset lr notes progress D val_ppl
+unique_tokens k config name""".split()
+CELLS = [
+    "",
+    "0",
+    "1",
+    "2",
+    "0.5",
+    "-1",
+    "3.1",
+    "1e8",
+    "2e9",
+    "1e30",
+    "1e999",
+    "nan",
+    "5%",
+    "#1",
+    "total",
+    "crashed",
+    "a b",
+    "{}",
+]
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.randoms(use_true_random=True))
+def test_any_table_is_read_or_refused_with_a_cause(draw):
+    pools = {name: draw.sample(CELLS, draw.randint(1, 3)) for name in draw.sample(NAMES, draw.randint(1, 4))}
+    runs = draw.sample(RUNS + ladder() + logged(RUNS[:3]), draw.randint(1, 40))
+    try:
+        table = read_table([run | {name: draw.choice(pool) for name, pool in pools.items()} for run in runs])
+    except ss.UserError:
+        return
+    assert len(table.points) + len(table.left_out) == len(runs)

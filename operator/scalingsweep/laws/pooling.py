@@ -39,8 +39,8 @@ class Evidence:
 _EVIDENCE = {
     (True, False): [Evidence(size=0.002, explained=0, chance=2e-3), Evidence(0.025, 0, 0.1)],
     (False, False): [Evidence(size=0.005, explained=0.2, chance=5e-5), Evidence(0.03, 0.9, 5e-4)],
-    (True, True): [Evidence(size=0.015, explained=0.6, chance=1e-3), Evidence(0.03, 0.3, 0.1)],
-    (False, True): [Evidence(size=0.03, explained=0.85, chance=1e-4), Evidence(0.05, 0.95, 1e-3)],
+    (True, True): [Evidence(size=0.008, explained=0.7, chance=1e-3), Evidence(0.03, 0.3, 0.1)],
+    (False, True): [Evidence(size=0.025, explained=0.85, chance=1e-4), Evidence(0.05, 0.95, 1e-3)],
 }
 _FRONTIER_GAP = 0.04
 _SAME_SIZE = 1.15
