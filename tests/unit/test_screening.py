@@ -262,7 +262,10 @@ def test_rows_that_may_be_either_need_a_choice():
         ss.read_runs(runs)
     assert same_runs(ss.read_runs(runs, checkpoints="all"), runs)
     assert same_runs(ss.read_runs(runs, checkpoints="last"), runs[3::4])
-    for told in renamed(runs, step="steps"), with_columns(runs, Name=lambda number, _: f"run-{number}"):
+    for told in (
+        renamed(runs, step="steps"),
+        with_columns(runs, Name="gpt", ID=lambda number, _: f"x{number}"),
+    ):
         assert same_runs(ss.read_runs(told), runs)
 
 
@@ -271,8 +274,28 @@ def test_finished_runs_at_evenly_spaced_lengths_are_all_fitted():
     assert same_runs(ss.read_runs(with_columns(runs, model=lambda _, run: f"m{run['params']}")), runs)
 
 
-NAMES = """params tokens loss flops epochs seed State run step max_steps dataset lr notes progress D val_ppl
-unique_tokens k config name""".split()
+NAMES = [
+    "params",
+    "tokens",
+    "loss",
+    "flops",
+    "epochs",
+    "seed",
+    "State",
+    "run",
+    "step",
+    "max_steps",
+    "dataset",
+    "lr",
+    "notes",
+    "progress",
+    "D",
+    "val_ppl",
+    "unique_tokens",
+    "k",
+    "config",
+    "name",
+]
 CELLS = [
     "",
     "0",

@@ -119,10 +119,17 @@ class Labeller(NamedTuple):
 
 
 def _finest_name(names: Sequence[str], table: Table) -> str | None:
-    """The one that tells most runs apart, but not a bare `id` that may only number the rows."""
-    counts = {name: len(set(table.texts(name))) for name in names}
-    names = [name for name in names if bare(name) != "id" or counts[name] < len(table.rows)]
-    return max(names, key=counts.__getitem__, default=None)
+    """The one that tells most runs apart, but not an `id` that only numbers the rows."""
+
+    def count(name: str) -> int:
+        return len(set(table.texts(name)))
+
+    def numbers_rows(name: str) -> bool:
+        return (
+            bare(name) == "id" and count(name) == len(table.rows) and all(map(str.isdigit, table.texts(name)))
+        )
+
+    return max((name for name in names if not numbers_rows(name)), key=count, default=None)
 
 
 def _names_experiment(column: str) -> bool:
