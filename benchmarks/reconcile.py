@@ -28,7 +28,7 @@ from scalingsweep.controller.jobs import JobDefaults, job_for
 from scalingsweep.controller.launcher import CALLS_AT_ONCE
 from scalingsweep.controller.records import config_map_for, event_for
 from scalingsweep.planning.decide import decide
-from scalingsweep.planning.news import Notice
+from scalingsweep.planning.events import SweepEvent
 from scalingsweep.planning.observations import Observations
 from tests.cluster.kube import Kube, Namespace
 from tests.cluster.prometheus import free_port
@@ -105,7 +105,7 @@ async def bare_loop(namespace):
             await step(len(runs))
             jobs = (f"{names.prefix_of(sweep.metadata)}-{run}" for run in runs)
             await asyncio.gather(*(cluster.call("DELETE", "jobs", namespace, job, options) for job in jobs))
-            events = (event_for(sweep.metadata, Notice("RunSucceeded", run), now) for run in runs)
+            events = (event_for(sweep.metadata, SweepEvent("RunSucceeded", run), now) for run in runs)
             await asyncio.gather(*(cluster.ensure("events", namespace, each) for each in events))
 
     async def follow_sweeps(cluster, group):

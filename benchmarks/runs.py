@@ -7,6 +7,7 @@ from functools import cache
 import torch
 
 from scalingsweep.api.contract import Run
+from scalingsweep.api.flops import training_flops
 from scalingsweep.api.recipe import Recipe
 from scalingsweep.api.training import BUILT_IN_VOCAB_SIZE, Data
 from scalingsweep.planning.shapes import shape_near
@@ -55,7 +56,7 @@ def plan_run(
     return Run(
         name="benchmark",
         sweep="benchmark",
-        flops=6.0 * shape.params(vocab_size) * tokens,
+        flops=training_flops(shape.params(vocab_size), tokens),
         params=shape.params(vocab_size),
         tokens=round(tokens / context_length) * context_length,
         seed=seed,

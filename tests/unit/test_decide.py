@@ -10,7 +10,7 @@ import pytest
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import MAX_RUNS, Spec
 from scalingsweep.api.status import Phase, State, Status
-from scalingsweep.planning.decide import decide, forgive
+from scalingsweep.planning.decide import decide, reset_retries
 from scalingsweep.planning.observations import Attempt, Interruption, Observations, Stage, crash
 from scalingsweep.planning.outcomes import MAX_RESTARTS
 from scalingsweep.planning.results import read_result
@@ -146,7 +146,7 @@ def test_a_trainer_that_always_crashes_ends_the_sweep_early_and_can_be_retried()
     assert status.phase is Phase.FAILED
     assert sum(run.state is State.FAILED for run in status.runs) == 3
     assert simulate(fields, status=status).phase is Phase.FAILED
-    assert simulate(fields, status=forgive(status)).phase is Phase.SUCCEEDED
+    assert simulate(fields, status=reset_retries(status)).phase is Phase.SUCCEEDED
     assert simulate(spec(sizesPerBudget=9, trainer={"maxRetries": 3}), status=status).progress == "27/27"
 
 
@@ -267,7 +267,7 @@ def test_data_that_was_too_little_is_opened_again_on_the_next_try(monkeypatch):
     status = simulate(fields)
     monkeypatch.setitem(DATA, "uniqueTokens", 1e12)
     assert simulate(fields, status=status).phase is Phase.FAILED
-    assert simulate(fields, status=forgive(status)).phase is Phase.SUCCEEDED
+    assert simulate(fields, status=reset_retries(status)).phase is Phase.SUCCEEDED
     edited = decide(Spec.model_validate(fields), status, Observations(NOW, generation=2))
     assert edited.start == (edited.status.inspection,)
 
@@ -326,7 +326,7 @@ def test_a_sweep_whose_added_runs_all_failed_has_failed_and_keeps_its_answer(add
     assert (after.phase, after.forecasts) == (Phase.FAILED, before.forecasts)
     assert after.progress == f"{len(before.runs)}/{len(after.runs)}"
     assert after.condition("Failed").message.startswith("Every added run failed")
-    assert simulate(spec(**first | addition), status=forgive(after)).phase is Phase.SUCCEEDED
+    assert simulate(spec(**first | addition), status=reset_retries(after)).phase is Phase.SUCCEEDED
     assert simulate(spec(**first), status=after).phase is Phase.SUCCEEDED
 
 

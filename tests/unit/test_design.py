@@ -14,7 +14,7 @@ from scalingsweep.api.base import UserError
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Phase, State, Status
-from scalingsweep.planning.decide import decide, forgive
+from scalingsweep.planning.decide import decide, reset_retries
 from scalingsweep.planning.observations import Attempt, Interruption, Observations, Stage, crash
 from scalingsweep.planning.preview import preview
 from tests.law_trainer import law
@@ -151,7 +151,7 @@ def test_a_failed_attempt_counts_in_full_unless_it_reported_less(ending, charge,
     assert row.trained == retried
     assert status.flops_charged - status.flops_spent == pytest.approx(charge * largest.flops, abs=1e10)
     assert status.flops_charged <= CAP
-    assert simulate(spec(), status=forgive(status)).runs == status.runs
+    assert simulate(spec(), status=reset_retries(status)).runs == status.runs
 
 
 def test_an_attempt_that_never_started_costs_nothing():

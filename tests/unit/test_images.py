@@ -8,9 +8,9 @@ import pytest
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Phase, State, Status
-from scalingsweep.planning.decide import decide, forgive
+from scalingsweep.planning.decide import decide, reset_retries
+from scalingsweep.planning.folders import folder_of
 from scalingsweep.planning.images import image_for
-from scalingsweep.planning.launch import folder_of
 from scalingsweep.planning.observations import Attempt, Observations, Stage
 from tests.law_trainer import law
 from tests.simulator import NOW, attempt_at
@@ -95,7 +95,7 @@ def test_a_loaded_image_that_changes_stops_the_sweep_until_it_is_put_back(prefix
     node.tagged = "b"
     assert node.finish() == [1, None, None]
     assert (node.status.phase, node.status.condition("Failed").reason) == (Phase.FAILED, Reason.IMAGE_CHANGED)
-    node.tagged, node.status = "a", forgive(node.status)
+    node.tagged, node.status = "a", reset_retries(node.status)
     assert node.finish() == [1, 1, 1]
 
 

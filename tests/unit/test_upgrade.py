@@ -18,9 +18,10 @@ from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Phase, State
 from scalingsweep.api.training import Data
 from scalingsweep.local.folder import SweepFolder
+from scalingsweep.planning.contract import contract_for
 from scalingsweep.planning.decide import decide
-from scalingsweep.planning.launch import Hardware, contract_for
 from scalingsweep.planning.observations import Observations
+from scalingsweep.planning.resources import Resources
 from scalingsweep.planning.shapes import SHAPE_VERSION, shape_near
 from tests.simulator import NOW, simulate, valley_at
 
@@ -36,7 +37,7 @@ def stored(name):
 
 def sent_for(sweep, status, task, spec=None):
     storage, spec = PurePath("/storage"), spec or sweep.spec
-    return contract_for(sweep.metadata.name, spec, status, task, Hardware(), storage, spec.data.path)
+    return contract_for(sweep.metadata.name, spec, status, task, Resources(), storage, spec.data.path)
 
 
 def finish(sweep, **changes):

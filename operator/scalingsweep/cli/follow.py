@@ -1,4 +1,4 @@
-"""Shows a sweep as it goes: a line for each piece of news, and on a terminal a live summary below."""
+"""Shows a sweep as it goes: a line for each event, and on a terminal a live summary below."""
 
 import time
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from scalingsweep.api.contract import Progress
 from scalingsweep.api.status import RunRow, State, Status
 from scalingsweep.api.units import format_flops
 from scalingsweep.cli.output import stderr
-from scalingsweep.planning.news import news
+from scalingsweep.planning.events import events_between
 
 MAX_LIVE_RUNS = 8
 
@@ -40,12 +40,10 @@ class Follower:
     def show(self, status: Status) -> None:
         running = {run: self.progress_of(run.name) for run in status.runs if run.state is State.RUNNING}
         summary = self._summary(status, running)
-        for notice in news(self.status or status, status):
-            if not notice.reason.startswith("Sweep"):  # the end is told in full, after this
-                mark = f"[{status.progress}] " if notice.reason == "RunSucceeded" else ""
-                stderr.print(
-                    mark + notice.message, style="yellow" if notice.warning else None, soft_wrap=True
-                )
+        for event in events_between(self.status or status, status):
+            if not event.reason.startswith("Sweep"):  # the end is told in full, after this
+                mark = f"[{status.progress}] " if event.reason == "RunSucceeded" else ""
+                stderr.print(mark + event.message, style="yellow" if event.warning else None, soft_wrap=True)
         if stderr.is_terminal:
             self.live.update(_panel(summary, running), refresh=True)
         elif self.status and status.progress != self.status.progress and running:

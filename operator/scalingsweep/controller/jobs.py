@@ -10,9 +10,11 @@ from scalingsweep.api.sweep import Metadata, ScalingSweep
 from scalingsweep.controller import names
 from scalingsweep.controller.cluster import Object
 from scalingsweep.controller.merge import merge
-from scalingsweep.planning import launch
+from scalingsweep.planning.contract import INSPECTION_MODULE, TRAINER_MODULE, contract_for
+from scalingsweep.planning.folders import folder_of
 from scalingsweep.planning.images import image_for
 from scalingsweep.planning.keeper import keeper_for
+from scalingsweep.planning.resources import Resources, deadline_seconds, grace_seconds, resources_for
 from scalingsweep.planning.sizing import digest
 from scalingsweep.planning.stated_data import reader_for
 
@@ -46,7 +48,7 @@ def placement_of(sweep: ScalingSweep) -> str:
 
 
 def job_for(sweep: ScalingSweep, task: Task, defaults: JobDefaults, one_node: bool) -> Object:
-    trainer, hardware = sweep.spec.trainer, launch.hardware_for(sweep.spec, task)
+    trainer, resources = sweep.spec.trainer, resources_for(sweep.spec, task)
     name = f"{names.prefix_of(sweep.metadata)}-{task.name}"
     labels = {
         "app.kubernetes.io/name": "scalingsweep-trainer",
@@ -62,9 +64,9 @@ def job_for(sweep: ScalingSweep, task: Task, defaults: JobDefaults, one_node: bo
         metadata["labels"] = metadata["labels"] | {QUEUE_LABEL: trainer.queue_name}
     # Retries are `decide`'s. Only an eviction is the Job's to get over, even with the operator down.
     spec: Object = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": template}
-    if hardware.nodes > 1:
+    if resources.nodes > 1:
         # torchrun's nodes restart together, so here an eviction too ends the Job.
-        spec |= {"completionMode": "Indexed", "completions": hardware.nodes, "parallelism": hardware.nodes}
+        spec |= {"completionMode": "Indexed", "completions": resources.nodes, "parallelism": resources.nodes}
     else:
         evicted = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
         spec["podFailurePolicy"] = {"rules": [evicted]}
@@ -81,12 +83,12 @@ def service_for(sweep: Metadata) -> Object:
 def _pod_template(
     sweep: ScalingSweep, task: Task, job_name: str, defaults: JobDefaults, one_node: bool
 ) -> Object:
-    spec, hardware = sweep.spec, launch.hardware_for(sweep.spec, task)
+    spec, resources = sweep.spec, resources_for(sweep.spec, task)
     volumes, mounts = _volumes(sweep, task)
     container = {
         "name": names.TRAINER_CONTAINER,
         **_command(sweep, task),
-        "env": _environment(sweep, job_name, hardware),
+        "env": _environment(sweep, job_name, resources),
         "ports": [{"name": "metrics", "containerPort": METRICS_PORT}],
         "volumeMounts": mounts,
         "securityContext": {
@@ -98,8 +100,8 @@ def _pod_template(
     pod: Object = {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "activeDeadlineSeconds": launch.deadline_seconds(spec, task),
-        "terminationGracePeriodSeconds": launch.grace_seconds(task),
+        "activeDeadlineSeconds": deadline_seconds(spec, task),
+        "terminationGracePeriodSeconds": grace_seconds(task),
         "imagePullSecrets": [{"name": name} for name in defaults.pull_secrets],
         "securityContext": {
             "runAsNonRoot": True,
@@ -113,10 +115,10 @@ def _pod_template(
         "volumes": volumes,
     }
     # The first Job needs no GPU, but the template may send it to the GPU nodes.
-    if hardware.gpus or (not isinstance(task, RunRow) and spec.trainer.gpus_per_run != 0):
+    if resources.gpus or (not isinstance(task, RunRow) and spec.trainer.gpus_per_run != 0):
         keys = sorted({"nvidia.com/gpu", spec.trainer.gpu_resource})
         pod["tolerations"] = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
-    if hardware.nodes > 1:
+    if resources.nodes > 1:
         pod["subdomain"] = service_for(sweep.metadata)["metadata"]["name"]
     if one_node:
         beside = {
@@ -131,14 +133,14 @@ def _pod_template(
 
 def _essentials(sweep: ScalingSweep, task: Task, template: Object, labels: dict[str, str]) -> Object:
     """What the operator relies on, so that no pod template can undo it."""
-    spec, hardware = sweep.spec, launch.hardware_for(sweep.spec, task)
+    spec, resources = sweep.spec, resources_for(sweep.spec, task)
     storage = _storage_of(sweep.metadata)
-    contract = launch.contract_for(
-        sweep.metadata.name, spec, sweep.status, task, hardware, storage, _data_path(spec)
+    contract = contract_for(
+        sweep.metadata.name, spec, sweep.status, task, resources, storage, _data_path(spec)
     )
-    gpus = {spec.trainer.gpu_resource: str(hardware.gpus_per_node) if hardware.gpus else None}
+    gpus = {spec.trainer.gpu_resource: str(resources.gpus_per_node) if resources.gpus else None}
     stated = _resources_in(template)
-    requests = {key: value for key, value in _default_requests(hardware).items() if key not in stated}
+    requests = {key: value for key, value in _default_requests(resources).items() if key not in stated}
     container = {
         "name": names.TRAINER_CONTAINER,
         "image": image_for(sweep.status, task),
@@ -155,8 +157,8 @@ def _essentials(sweep: ScalingSweep, task: Task, template: Object, labels: dict[
     return {"metadata": {"labels": labels}, "spec": {"restartPolicy": "Never", "containers": [container]}}
 
 
-def _default_requests(hardware: launch.Hardware) -> dict[str, str]:
-    if gpus := hardware.gpus_per_node:
+def _default_requests(resources: Resources) -> dict[str, str]:
+    if gpus := resources.gpus_per_node:
         return {"cpu": str(CORES_PER_GPU * gpus), "memory": f"{GIB_PER_GPU * gpus}Gi"}
     return {"cpu": "500m", "memory": "1Gi"}
 
@@ -182,11 +184,11 @@ def _data_path(spec: Spec) -> str | None:
 def _command(sweep: ScalingSweep, task: Task) -> Object:
     spec, pinned = sweep.spec, sweep.status.pinned
     if (own := spec.trainer.command) is None:
-        module = launch.TRAINER_MODULE if isinstance(task, RunRow) else launch.INSPECTION_MODULE
+        module = TRAINER_MODULE if isinstance(task, RunRow) else INSPECTION_MODULE
         return {"command": ["python", "-m", module]}
     if not isinstance(task, RunRow):
         return {"command": [_as_text(word) for word in reader_for(_data_path(spec) or "")]}
-    keeper = keeper_for(task, launch.folder_of(_storage_of(sweep.metadata), task), _max_result_bytes(spec))
+    keeper = keeper_for(task, folder_of(_storage_of(sweep.metadata), task), _max_result_bytes(spec))
     if spec.storage.claim_name:
         return {"command": keeper, "args": list(own)}
     # A sweep that began with no wrapper, before shapes had versions, may have an image with no shell.
@@ -205,18 +207,18 @@ def _as_text(value: str) -> str:
     return value.replace("$", "$$")
 
 
-def _environment(sweep: ScalingSweep, job_name: str, hardware: launch.Hardware) -> list[Object]:
+def _environment(sweep: ScalingSweep, job_name: str, resources: Resources) -> list[Object]:
     values = {"HOME": "/tmp", "USER": "trainer", METRICS_PORT_VARIABLE: str(METRICS_PORT)}
     sources: Object = {}
-    if not hardware.gpus:
+    if not resources.gpus:
         # A container that asks for no GPU may otherwise be shown all of the node's.
         values |= {"NVIDIA_VISIBLE_DEVICES": "void", "CUDA_VISIBLE_DEVICES": ""}
         sources["OMP_NUM_THREADS"] = {"resourceFieldRef": {"resource": "requests.cpu"}}
-    if hardware.nodes > 1 or hardware.gpus > 1:
-        values["PET_NPROC_PER_NODE"] = str(max(1, hardware.gpus_per_node))
-    if hardware.nodes > 1:
+    if resources.nodes > 1 or resources.gpus > 1:
+        values["PET_NPROC_PER_NODE"] = str(max(1, resources.gpus_per_node))
+    if resources.nodes > 1:
         values |= {
-            "PET_NNODES": str(hardware.nodes),
+            "PET_NNODES": str(resources.nodes),
             "PET_MASTER_ADDR": f"{job_name}-0.{service_for(sweep.metadata)['metadata']['name']}",
             "PET_MASTER_PORT": str(RENDEZVOUS_PORT),
         }

@@ -13,8 +13,8 @@ from scalingsweep.controller.claims import Claims, check_claims
 from scalingsweep.controller.cluster import Cluster, Missing, Refused
 from scalingsweep.controller.jobs import JobDefaults, job_for, service_for
 from scalingsweep.controller.workloads import Job, Workloads
-from scalingsweep.planning.launch import hardware_for
 from scalingsweep.planning.observations import Attempt, Stage
+from scalingsweep.planning.resources import resources_for
 
 CALLS_AT_ONCE = 16  # for one sweep, so that a large one leaves room for the others
 SLOW_START = timedelta(seconds=3)
@@ -80,7 +80,7 @@ class Launcher:
             return refuse(claims.reason, claims.detail, final=claims.reason is Reason.CLAIM_UNUSABLE)
         try:
             async with self.turns:
-                if hardware_for(sweep.spec, task).nodes > 1:
+                if resources_for(sweep.spec, task).nodes > 1:
                     await self.cluster.ensure("services", self.namespace, service_for(sweep.metadata))
                 job = job_for(sweep, task, self.defaults, claims.one_node)
                 created = await self.cluster.call(

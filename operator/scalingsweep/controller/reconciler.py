@@ -26,7 +26,7 @@ from scalingsweep.controller.metrics import RECONCILE_ERRORS, RECONCILE_SECONDS
 from scalingsweep.controller.records import config_map_for, event_for
 from scalingsweep.controller.workloads import Workloads
 from scalingsweep.planning.decide import decide
-from scalingsweep.planning.news import Notice, news
+from scalingsweep.planning.events import SweepEvent, events_between
 from scalingsweep.planning.observations import Decision, Observations, Stage
 from scalingsweep.planning.summary import Halt, with_conditions
 
@@ -125,7 +125,7 @@ class Reconciler:
                 await self.launcher.start(self._sweep(self.spec), decision.start)
             await self.launcher.stop(decision.stop)
         finally:
-            await self._announce(list(news(before, decision.status)), seen.now)
+            await self._announce(list(events_between(before, decision.status)), seen.now)
         self.workloads.forget(self.status)
         if decision.start or decision.stop:
             self.woken.set()
@@ -211,8 +211,8 @@ class Reconciler:
             if refusal.code != 403:
                 raise
             # A quota on ConfigMaps costs the run's curve. The status still gets its loss.
-            notice = Notice("ResultNotKept", f"{run}: {refusal}", warning=True)
-            await self._announce([notice], datetime.now(UTC))
+            event = SweepEvent("ResultNotKept", f"{run}: {refusal}", warning=True)
+            await self._announce([event], datetime.now(UTC))
 
     async def _store(self, status: Status, version: int) -> None:
         """Fails if anyone has changed the sweep since that version."""
@@ -224,13 +224,13 @@ class Reconciler:
         if version_of(stored) >= self.version:
             self.version, self.body = version_of(stored), None
 
-    async def _announce(self, notices: list[Notice], now: datetime) -> None:
-        for notice in notices:
-            log.info("%s/%s: %s", self.namespace, self.metadata.name, notice.message)
-        events = (
+    async def _announce(self, events: list[SweepEvent], now: datetime) -> None:
+        for event in events:
+            log.info("%s/%s: %s", self.namespace, self.metadata.name, event.message)
+        writes = (
             self.cluster.ensure("events", self.namespace, event_for(self.metadata, each, now))
-            for each in notices
+            for each in events
         )
         await asyncio.gather(
-            *events, return_exceptions=True
+            *writes, return_exceptions=True
         )  # the status says it all, so a lost Event is no loss

@@ -7,7 +7,7 @@ from scalingsweep.api.contract import RESULT_FILE, Result
 from scalingsweep.api.sweep import API_VERSION, KIND, Metadata
 from scalingsweep.controller import names
 from scalingsweep.controller.cluster import Cluster, Object
-from scalingsweep.planning.news import Notice
+from scalingsweep.planning.events import SweepEvent
 
 
 def config_map_for(sweep: Metadata, run: str, result: Result) -> Object:
@@ -24,7 +24,7 @@ async def read_results(cluster: Cluster, sweep: Metadata) -> dict[str, Result]:
     }
 
 
-def event_for(sweep: Metadata, notice: Notice, now: datetime) -> Object:
+def event_for(sweep: Metadata, event: SweepEvent, now: datetime) -> Object:
     time = now.strftime("%Y-%m-%dT%H:%M:%SZ")
     subject = {"name": sweep.name, "namespace": sweep.namespace, "uid": sweep.uid}
     return {
@@ -32,9 +32,9 @@ def event_for(sweep: Metadata, notice: Notice, now: datetime) -> Object:
         "kind": "Event",
         "metadata": {"name": f"{sweep.name}.{uuid.uuid4().hex[:16]}"},
         "involvedObject": {"apiVersion": API_VERSION, "kind": KIND} | subject,
-        "type": "Warning" if notice.warning else "Normal",
-        "reason": notice.reason,
-        "message": notice.message[:2000],
+        "type": "Warning" if event.warning else "Normal",
+        "reason": event.reason,
+        "message": event.message[:2000],
         "source": {"component": "scalingsweep"},
         "firstTimestamp": time,
         "lastTimestamp": time,

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from scalingsweep.api.base import Model, UserError, explain
 from scalingsweep.api.contract import PROGRESS_FILE, RESULT_FILE, Progress, Result
 from scalingsweep.api.sweep import ScalingSweep
-from scalingsweep.planning.launch import run_folder
+from scalingsweep.planning.folders import run_folder
 
 SWEEP_FILE = "sweep.json"
 

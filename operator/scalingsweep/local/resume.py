@@ -10,7 +10,7 @@ from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.sweep import ScalingSweep
 from scalingsweep.local.command_files import is_source
 from scalingsweep.planning.answer import as_designed
-from scalingsweep.planning.decide import decide, forgive
+from scalingsweep.planning.decide import decide, reset_retries
 from scalingsweep.planning.observations import Observations
 from scalingsweep.planning.pins import edited_files
 from scalingsweep_trainer.version import RECIPE_VERSION
@@ -20,7 +20,7 @@ def resumed(stored: ScalingSweep, spec: Spec, seen: Observations, folder: Path) 
     """The status to go on from."""
     status = stored.status
     if not (status.runs and _has_other_recipe(status)):
-        status = forgive(status)
+        status = reset_retries(status)
     elif status.phase is Phase.SUCCEEDED and spec.total_flops == stored.spec.total_flops:
         # It can train no more, so failed runs stay failed and new targets get no round of their own.
         status = as_designed(status, spec)

@@ -16,16 +16,17 @@ from scalingsweep.local.folder import SweepFolder
 from scalingsweep.local.machine import Machine
 from scalingsweep.local.resume import resumed, with_files_settled
 from scalingsweep.local.worker import FORK_SERVER, MAX_OUTPUT_BYTES, Program, Worker
-from scalingsweep.planning import launch
+from scalingsweep.planning.contract import INSPECTION_MODULE, TRAINER_MODULE, contract_for
 from scalingsweep.planning.decide import decide
 from scalingsweep.planning.keeper import keeper_for
 from scalingsweep.planning.observations import Observations
 from scalingsweep.planning.pins import edited_files
+from scalingsweep.planning.resources import Resources, deadline_seconds, grace_seconds, resources_for
 from scalingsweep.planning.stated_data import reader_for
 
 TICK_SECONDS = 0.5
 COMMAND_MAIN = "scalingsweep.cli.main"  # multiprocessing imports the main script again in every worker
-TRAINER_MAIN = f"{launch.TRAINER_MODULE}.main"
+TRAINER_MAIN = f"{TRAINER_MODULE}.main"
 
 
 class Runner:
@@ -114,14 +115,14 @@ class Runner:
 
     def _start(self, task: Task) -> None:
         spec, status = self.spec, self.sweep.status
-        hardware = launch.Hardware(launch.hardware_for(spec, task).gpus)
+        resources = Resources(resources_for(spec, task).gpus)
         taken = {gpu for worker in self.workers.values() for gpu in worker.gpus}
-        gpus = tuple(gpu for gpu in self.machine.gpus if gpu not in taken)[: hardware.gpus]
-        if len(gpus) < hardware.gpus:
+        gpus = tuple(gpu for gpu in self.machine.gpus if gpu not in taken)[: resources.gpus]
+        if len(gpus) < resources.gpus:
             return  # `decide` asks again for as long as it sees no attempt
         data_path = local_path(spec)
         name = self.sweep.metadata.name
-        contract = launch.contract_for(name, spec, status, task, hardware, self.folder.path, data_path)
+        contract = contract_for(name, spec, status, task, resources, self.folder.path, data_path)
         at_once = min(
             spec.parallelism or 1, sum(each.state in (State.PENDING, State.RUNNING) for each in status.tasks)
         )
@@ -134,13 +135,13 @@ class Runner:
             self._target(task),
             environment,
             self.folder.of_run(task.name),
-            launch.deadline_seconds(spec, task),
+            deadline_seconds(spec, task),
         )
         self.workers[task.name] = Worker(task, program, gpus)
 
     def _target(self, task: Task) -> str | list[str]:
         if (command := self.spec.trainer.command) is None:
-            return TRAINER_MAIN if isinstance(task, RunRow) else launch.INSPECTION_MODULE
+            return TRAINER_MAIN if isinstance(task, RunRow) else INSPECTION_MODULE
         if not isinstance(task, RunRow):
             return reader_for(local_path(self.spec) or "")
         return [*keeper_for(task, self.folder.of_run(task.name), MAX_OUTPUT_BYTES), *command]
@@ -149,7 +150,7 @@ class Runner:
         for worker in self.workers.values():
             worker.stop()
         for worker in self.workers.values():
-            worker.process.join(launch.grace_seconds(worker.task))
+            worker.process.join(grace_seconds(worker.task))
             worker.kill()
 
     @contextmanager

@@ -17,8 +17,8 @@ from pathlib import Path
 from scalingsweep.api.contract import INTERRUPTED_EXIT_CODE, RESULT_VARIABLE
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.status import Task
-from scalingsweep.planning.launch import grace_seconds
 from scalingsweep.planning.observations import Attempt, Interruption, Stage, crash
+from scalingsweep.planning.resources import grace_seconds
 
 LOG_FILE = "log.txt"
 OUTPUT_FILE = ".scalingsweep-output.json"  # a name that no trainer gives a file of its own

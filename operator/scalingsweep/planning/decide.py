@@ -18,7 +18,7 @@ from scalingsweep.planning.images import hold_to_image
 from scalingsweep.planning.observations import Attempt, Decision, Observations, Stage
 from scalingsweep.planning.outcomes import advance, requeue
 from scalingsweep.planning.pins import edited_files, pin
-from scalingsweep.planning.queue import fatal_failure, next_tasks
+from scalingsweep.planning.scheduler import fatal_failure, next_tasks
 from scalingsweep.planning.seeds import affordable_repeats
 from scalingsweep.planning.sizing import Sizer, Unplannable
 from scalingsweep.planning.stated_data import may_state_more
@@ -60,7 +60,7 @@ def decide(spec: Spec, status: Status, seen: Observations) -> Decision:
     return Decision(summarise(status, spec, seen, halt), results, tuple(start), tuple(stop))
 
 
-def forgive(status: Status) -> Status:
+def reset_retries(status: Status) -> Status:
     """Gives every failed task its retries back."""
     return _each_task(
         _forget_unusable_data(status),

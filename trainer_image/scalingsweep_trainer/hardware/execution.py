@@ -9,6 +9,7 @@ import torch
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import MEMORY_VARIABLE, Run
+from scalingsweep.api.flops import training_flops
 from scalingsweep_trainer.distributed.world import World
 from scalingsweep_trainer.hardware import memory
 from scalingsweep_trainer.hardware.devices import can_compile, peak_flops
@@ -40,9 +41,8 @@ class Execution:
 
 def flops_per_token(run: Run) -> float:
     """6N, and attention over the whole context, as PaLM, llm.c and torch's counter have it."""
-    return (
-        6.0 * run.shape.params(run.vocab_size) + 12 * run.shape.depth * run.shape.width * run.context_length
-    )
+    attention = 12 * run.shape.depth * run.shape.width * run.context_length
+    return training_flops(run.shape.params(run.vocab_size), tokens=1) + attention
 
 
 def _stated_memory() -> float | None:

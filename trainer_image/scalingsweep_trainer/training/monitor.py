@@ -6,6 +6,7 @@ from pathlib import Path
 from torch import Tensor
 
 from scalingsweep.api.contract import PROGRESS_FILE, Progress
+from scalingsweep.api.flops import training_flops
 from scalingsweep_trainer.hardware.execution import Hardware, flops_per_token
 from scalingsweep_trainer.storage import atomically
 from scalingsweep_trainer.training import curve
@@ -58,7 +59,7 @@ class Monitor:
                 tokens_per_second=speed,
                 mfu_ratio=self.mfu(speed),
             )
-        flops = 6.0 * run.shape.params(run.vocab_size) * tokens
+        flops = training_flops(run.shape.params(run.vocab_size), tokens)
         self._metrics.set(train_loss=progress.loss, tokens_total=tokens, flops_total=flops)
         if learner.world.leads:
             with atomically(Path(run.folder, PROGRESS_FILE)) as draft:

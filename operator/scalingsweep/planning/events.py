@@ -9,46 +9,50 @@ from scalingsweep.api.units import format_count, format_flops
 
 
 @dataclass(frozen=True)
-class Notice:
+class SweepEvent:
     reason: str
     message: str
     warning: bool = False
 
 
-def news(before: Status, after: Status) -> Iterator[Notice]:
+def events_between(before: Status, after: Status) -> Iterator[SweepEvent]:
     if after.data and not before.data:
         floor = f", bigram floor {after.data.bigram_loss:.3f}" if after.data.bigram_loss else ""
         tokens = format_count(after.data.unique_tokens)
-        yield Notice("DataInspected", f"Data: {tokens} tokens, vocabulary {after.data.vocab_size:,}{floor}")
+        yield SweepEvent(
+            "DataInspected", f"Data: {tokens} tokens, vocabulary {after.data.vocab_size:,}{floor}"
+        )
     earlier = {task.name: task for task in before.tasks}
     for task in after.tasks:
         if isinstance(task, RunRow) and task.why and not task.verifies and task.name not in earlier:
-            yield Notice("RunAdded", f"Added {task.name}: {task.why}")
+            yield SweepEvent("RunAdded", f"Added {task.name}: {task.why}")
         was = earlier.get(task.name, task)
         if task is not was:
-            yield from _task_news(was, task)
+            yield from _task_events(was, task)
     if after.verification and after.verification.run != (before.verification and before.verification.run):
         check = after.verification
         run = f"{format_count(check.params)} params at {format_flops(check.flops)} FLOPs"
-        yield Notice("Verifying", f"Forecast: loss {check.forecast:.4f} for {run}. Training it to check.")
+        yield SweepEvent("Verifying", f"Forecast: loss {check.forecast:.4f} for {run}. Training it to check.")
     if after.phase is not before.phase:
         failure = after.condition("Failed")
         if after.phase is Phase.FAILED and failure:
-            yield Notice("SweepFailed", failure.message, warning=True)
+            yield SweepEvent("SweepFailed", failure.message, warning=True)
         elif after.phase is Phase.SUCCEEDED:
-            yield Notice("SweepSucceeded", f"{len(after.runs)} runs, {format_flops(after.flops_spent)} FLOPs")
+            yield SweepEvent(
+                "SweepSucceeded", f"{len(after.runs)} runs, {format_flops(after.flops_spent)} FLOPs"
+            )
         elif after.phase is Phase.SUSPENDED:
-            yield Notice("Suspended", "The runs are stopped")
+            yield SweepEvent("Suspended", "The runs are stopped")
         elif before.phase is Phase.SUSPENDED:
-            yield Notice("Resumed", "The runs go on")
+            yield SweepEvent("Resumed", "The runs go on")
 
 
-def _task_news(was: Task, task: Task) -> Iterator[Notice]:
+def _task_events(was: Task, task: Task) -> Iterator[SweepEvent]:
     if isinstance(task, RunRow) and task.state is State.SUCCEEDED and was.state is not State.SUCCEEDED:
         size = f"{format_count(task.params)} params, {format_count(task.tokens)} tokens"
         flag = f" ({task.flag})" if task.flag else ""
-        yield Notice("RunSucceeded", f"{task.name}: {size}, loss {task.loss:.4f}{flag}")
+        yield SweepEvent("RunSucceeded", f"{task.name}: {size}, loss {task.loss:.4f}{flag}")
     elif task.reason and (task.reason != was.reason or (task.failures or 0) > (was.failures or 0)):
-        yield Notice(task.reason, f"{task.name}: {task.message}", warning=task.reason != Reason.QUEUED)
+        yield SweepEvent(task.reason, f"{task.name}: {task.message}", warning=task.reason != Reason.QUEUED)
     elif task.restarted_at != was.restarted_at:
-        yield Notice("RunInterrupted", f"{task.name}: interrupted, which uses no retry")
+        yield SweepEvent("RunInterrupted", f"{task.name}: interrupted, which uses no retry")
