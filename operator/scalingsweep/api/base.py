@@ -1,6 +1,6 @@
 """What every API type has in common: camelCase keys, finite numbers, and errors that name the field."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
@@ -31,6 +31,14 @@ class Model(BaseModel):
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)
+
+
+M = TypeVar("M", bound=Model)
+
+
+def evolve(value: M, /, **changes: object) -> M:
+    """A copy with some fields changed. mypy checks their names and types, by tools/mypy_plugin.py."""
+    return value.model_copy(update=changes)
 
 
 def explain(error: ValidationError, root: str = "") -> str:
