@@ -8,10 +8,11 @@ from pydantic.alias_generators import to_camel
 from scalingsweep.api.base import Positive
 from scalingsweep.api.recipe import Recipe
 from scalingsweep.api.section import Rule, Section
-from scalingsweep.api.training import Architecture, Data
+from scalingsweep.api.training import BUILT_IN_CONTEXT_LENGTH, DEFAULT_CONTEXT_LENGTH, Architecture, Data
 
 MAX_RUNS = 1500  # with a row for each, the status stays well under etcd's 1.5 MB
 DEFAULT_PARALLELISM = 4
+DEFAULT_TOKENS_PER_PARAM = 20  # Chinchilla's rule of thumb (Hoffmann et al., 2022)
 
 Flops = Annotated[float, Field(ge=1e6, le=1e30)]
 Gpus = Annotated[int, Field(ge=0, le=65536)]
@@ -125,7 +126,7 @@ class Spec(Section):
     """Sizes for each budget, spread around params = sqrt(C / (6 x tokensPerParam))."""
     extra_sizes: int = Field(3, ge=0, le=10)
     """The most sizes to add to a budget, one at a time, while its best run is its smallest or largest."""
-    tokens_per_param: float = Field(20, ge=0.01, le=1e5)
+    tokens_per_param: float = Field(DEFAULT_TOKENS_PER_PARAM, ge=0.01, le=1e5)
     """A first guess at the best ratio of tokens to parameters."""
     seeds: tuple[Annotated[int, Field(ge=0, le=2**31 - 1)], ...] = Field((0,), min_length=1, max_length=16)
     """Every run is trained once with each seed, and the losses are averaged."""
@@ -168,7 +169,7 @@ class Spec(Section):
     @property
     def context_length(self) -> int:
         built_in = self.data.built_in and self.trainer.command is None
-        return self.model.context_length or (64 if built_in else 2048)
+        return self.model.context_length or (BUILT_IN_CONTEXT_LENGTH if built_in else DEFAULT_CONTEXT_LENGTH)
 
     @property
     def forecast_unique_tokens(self) -> float | None:

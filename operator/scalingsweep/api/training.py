@@ -7,6 +7,9 @@ from pydantic import Field
 from scalingsweep.api.base import Positive
 from scalingsweep.api.section import Section
 
+DEFAULT_MAX_EPOCHS = 4  # up to here, repeated tokens are nearly as good as new (Muennighoff et al., 2023)
+DEFAULT_CONTEXT_LENGTH = 2048
+BUILT_IN_CONTEXT_LENGTH = 64
 BUILT_IN_VOCAB_SIZE = 256
 BUILT_IN_TOKENS = 40_000_000  # for planning; torch 2.13 gives 42.2 million
 
@@ -18,7 +21,7 @@ class Data(Section):
     """The PersistentVolumeClaim that holds the files, mounted read-only. Ignored by `scalingsweep run`."""
     path: str | None = Field(None, min_length=1, max_length=1024)
     """The folder of token files: inside the claim, or else a path that the trainer can open."""
-    max_epochs: Positive = 4
+    max_epochs: Positive = DEFAULT_MAX_EPOCHS
     """No run passes over the training tokens more often than this."""
     unique_tokens: Positive | None = None
     """Train on only this many distinct tokens. For your own trainer: how many its corpus has."""
