@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from scalingsweep.api.status import State
+from scalingsweep.api.task import State
 from scalingsweep.local.folder import SweepFolder
 
 

@@ -8,7 +8,8 @@ from functools import cache
 
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import Phase, State, Status
+from scalingsweep.api.status import Phase, Status
+from scalingsweep.api.task import State
 from scalingsweep.planning.decide import decide
 from scalingsweep.planning.observations import Attempt, Interruption, Observations, Stage
 from tests.simulator import NOW, attempt_at, simulate

@@ -5,8 +5,9 @@ import math
 import random
 from datetime import UTC, datetime
 
+from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import Phase, RunRow, Status
+from scalingsweep.api.status import Phase, Status
 from scalingsweep.planning.decide import decide
 from scalingsweep.planning.observations import Attempt, Observations, Stage, crash
 from tests.law_trainer import law

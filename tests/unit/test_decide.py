@@ -9,7 +9,8 @@ import pytest
 
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import MAX_RUNS, Spec
-from scalingsweep.api.status import Phase, State, Status
+from scalingsweep.api.status import Phase, Status
+from scalingsweep.api.task import State
 from scalingsweep.planning.decide import decide, reset_retries
 from scalingsweep.planning.observations import Attempt, Interruption, Observations, Stage, crash
 from scalingsweep.planning.outcomes import MAX_RESTARTS

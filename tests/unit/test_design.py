@@ -13,7 +13,8 @@ import pytest
 from scalingsweep.api.base import UserError
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import Phase, State, Status
+from scalingsweep.api.status import Phase, Status
+from scalingsweep.api.task import State
 from scalingsweep.planning.decide import decide, reset_retries
 from scalingsweep.planning.observations import Attempt, Interruption, Observations, Stage, crash
 from scalingsweep.planning.preview import preview

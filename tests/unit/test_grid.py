@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from scalingsweep.api.manifest import read_manifest
 from scalingsweep.api.spec import Spec
+from scalingsweep.planning.errors import Unplannable
 from scalingsweep.planning.preview import preview
-from scalingsweep.planning.sizing import Unplannable
 from tests.simulator import DATA, simulate, valley_at
 from tests.sweeps import ROOT
 

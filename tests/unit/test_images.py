@@ -7,7 +7,8 @@ import pytest
 
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import Phase, State, Status
+from scalingsweep.api.status import Phase, Status
+from scalingsweep.api.task import State
 from scalingsweep.planning.decide import decide, reset_retries
 from scalingsweep.planning.folders import folder_of
 from scalingsweep.planning.images import image_for

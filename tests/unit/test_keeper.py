@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scalingsweep.api.contract import MAX_RESULT_BYTES, RESULT_VARIABLE
-from scalingsweep.api.status import Task
+from scalingsweep.api.task import Task
 from scalingsweep.planning.keeper import keeper_for
 from scalingsweep.planning.results import read_result
 

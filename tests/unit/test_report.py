@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scalingsweep import fit
-from scalingsweep.api.status import State
+from scalingsweep.api.task import State
 from scalingsweep.laws.analysis import analyse
 from scalingsweep.laws.runs import Point, merge_duplicates
 from scalingsweep.local.folder import SweepFolder

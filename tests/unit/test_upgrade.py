@@ -15,7 +15,8 @@ from pydantic import ValidationError
 from scalingsweep.api.contract import Run
 from scalingsweep.api.recipe import Recipe
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import Phase, State
+from scalingsweep.api.status import Phase
+from scalingsweep.api.task import State
 from scalingsweep.api.training import Data
 from scalingsweep.local.folder import SweepFolder
 from scalingsweep.planning.contract import contract_for

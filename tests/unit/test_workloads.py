@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import State, Status, Task
+from scalingsweep.api.status import Status
+from scalingsweep.api.task import State, Task
 from scalingsweep.controller import names
 from scalingsweep.controller.health import DEAF_SECONDS, STUCK_SECONDS, Health
 from scalingsweep.controller.workloads import Workloads

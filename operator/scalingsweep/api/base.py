@@ -7,6 +7,7 @@ from pydantic.alias_generators import to_camel
 
 # FLOPs, parameters and tokens are floats everywhere: 6ND overflows 64-bit integers.
 Positive = Annotated[float, Field(gt=0)]
+Flops = Annotated[float, Field(ge=1e6, le=1e30)]
 
 
 class UserError(Exception):

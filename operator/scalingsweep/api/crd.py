@@ -3,8 +3,9 @@
 from typing import Any
 
 from scalingsweep.api.section import Rule, Section
-from scalingsweep.api.spec import CLUSTER_RULES, RESULT_SETTING_MESSAGE, RESULT_SETTINGS
+from scalingsweep.api.spec import CLUSTER_RULES
 from scalingsweep.api.sweep import GROUP, KIND, MAX_NAME_LENGTH, PLURAL, VERSION, ScalingSweep
+from scalingsweep.api.variant import RESULT_SETTING_MESSAGE, RESULT_SETTINGS
 
 Schema = dict[str, Any]
 

@@ -4,11 +4,12 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, Self
 
-from scalingsweep.api.base import Model
+from scalingsweep.api.base import Model, evolve
 from scalingsweep.api.contract import DataFacts
 from scalingsweep.api.laws import Forecast, Laws
 from scalingsweep.api.plans import Interval
-from scalingsweep.api.shape import Shape
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.task import Task, Transition
 from scalingsweep.api.text import Printable
 
 
@@ -17,14 +18,6 @@ class Phase(StrEnum):
     RUNNING = "Running"
     SUSPENDED = "Suspended"
     SUCCEEDED = "Succeeded"
-    FAILED = "Failed"
-
-
-class State(StrEnum):
-    PENDING = "Pending"
-    RUNNING = "Running"
-    SUCCEEDED = "Succeeded"
-    DIVERGED = "Diverged"
     FAILED = "Failed"
 
 
@@ -43,76 +36,6 @@ class Condition(Model):
     """When `status` last changed."""
     observed_generation: int | None = None
     """The generation of the spec that this is about."""
-
-
-class Task(Model):
-    """One Job or process that the sweep needs."""
-
-    name: str
-    """Follows from everything that decides its result."""
-    state: State = State.PENDING
-    """Running includes waiting for a node; `reason` then says so."""
-    attempts: int = 0
-    """How often it was started."""
-    failures: int | None = None
-    """Retries used. It is tried again while this is at most trainer.maxRetries."""
-    restarts: int | None = None
-    """Evictions and pre-emptions since it last made progress."""
-    restarted_at: datetime | None = None
-    """When the last pod that was interrupted had been created."""
-    tokens_done: float | None = None
-    """How far it had got when it was last interrupted."""
-    reason: str | None = None
-    """What holds it up, or why it failed."""
-    message: Printable | None = None
-    """The cause, and what to do."""
-    since: datetime | None = None
-    """When `reason` was first seen."""
-
-    @property
-    def ended(self) -> bool:
-        return self.state not in (State.PENDING, State.RUNNING)
-
-    @property
-    def trained(self) -> bool:
-        return self.state in (State.SUCCEEDED, State.DIVERGED)
-
-
-class RunRow(Task):
-    """One training run. Its size and length are as planned until it ends, and then as really trained."""
-
-    budget: float
-    """The FLOPs that it was planned for."""
-    flops: float
-    """6 x params x tokens."""
-    params: float
-    """Every weight but the input embedding table."""
-    tokens: float
-    """Tokens trained on, repeats included."""
-    seed: int = 0
-    """Seeds the weights and the order of the data."""
-    shape: Shape | None = None
-    """The built-in trainer's model."""
-    loss: float | None = None
-    """The final validation loss, in nats a token."""
-    accuracy: float | None = None
-    """The share of validation tokens that were the model's first choice."""
-    exact_match: float | None = None
-    """The share of 10-token spans in which every token was."""
-    verifies: bool | None = None
-    """It checks a forecast, and never feeds the fit."""
-    round: int | None = None
-    """The round of a self-designed sweep that chose it, from 1."""
-    why: str | None = None
-    """Why it was added."""
-    flops_lost: float | None = None
-    """The FLOPs of its failed attempts: each in full, unless it reported less."""
-    discarded: int | None = None
-    """The last attempt whose work was discarded, as its image was not the sweep's."""
-    added_after: int | None = None
-    """For a run added to a sweep that had ended: how many runs had finished by then."""
-    flag: str | None = None
-    """A doubt about its result."""
 
 
 class Pinned(Model):
@@ -206,7 +129,11 @@ class Status(Model):
     def with_pins(self, pinned: Pinned) -> Self:
         """An operator that knows only version 1 would drop the newer pins, so it must refuse the status."""
         newer = pinned.to_dict().keys() - {"image", "settings"}
-        return self.model_copy(update={"pinned": pinned, "version": 2 if newer else self.version})
+        return evolve(self, pinned=pinned, version=2 if newer else self.version)
+
+    def with_each_task(self, transition: Transition) -> Self:
+        inspection = self.inspection and transition(self.inspection)
+        return evolve(self, inspection=inspection, runs=tuple(map(transition, self.runs)))
 
     def condition(self, kind: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == kind), None)

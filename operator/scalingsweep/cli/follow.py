@@ -12,7 +12,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from scalingsweep.api.contract import Progress
-from scalingsweep.api.status import RunRow, State, Status
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.status import Status
+from scalingsweep.api.task import State
 from scalingsweep.api.units import format_flops
 from scalingsweep.cli.output import stderr
 from scalingsweep.planning.events import events_between

@@ -9,8 +9,8 @@ from scalingsweep.api.units import format_flops
 from scalingsweep.cli.output import Format, print_json, stdout
 from scalingsweep.cli.sweep_view import runs_table
 from scalingsweep.local.data import local_facts
+from scalingsweep.planning.errors import Unplannable
 from scalingsweep.planning.preview import Preview, preview
-from scalingsweep.planning.sizing import Unplannable
 
 
 def show_sweep_plan(path: Path, output: Format) -> None:

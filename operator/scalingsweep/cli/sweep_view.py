@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from rich import box
 from rich.table import Table
 
-from scalingsweep.api.status import Phase, RunRow, State, Status, Verification
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.status import Phase, Status, Verification
 from scalingsweep.api.sweep import ScalingSweep
+from scalingsweep.api.task import State
 from scalingsweep.api.units import format_count, format_flops
 from scalingsweep.cli.answer import show_answer
 from scalingsweep.cli.output import Format, print_json, stdout

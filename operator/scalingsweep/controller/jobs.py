@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from scalingsweep.api.contract import MAX_RESULT_BYTES, METRICS_PORT_VARIABLE, RESULT_VARIABLE, RUN_VARIABLE
+from scalingsweep.api.digest import digest
+from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import RunRow, Task
 from scalingsweep.api.sweep import Metadata, ScalingSweep
+from scalingsweep.api.task import Task
 from scalingsweep.controller import names
 from scalingsweep.controller.cluster import Object
 from scalingsweep.controller.merge import merge
@@ -15,7 +17,6 @@ from scalingsweep.planning.folders import folder_of
 from scalingsweep.planning.images import image_for
 from scalingsweep.planning.keeper import keeper_for
 from scalingsweep.planning.resources import Resources, deadline_seconds, grace_seconds, resources_for
-from scalingsweep.planning.sizing import digest
 from scalingsweep.planning.stated_data import reader_for
 
 DATA_MOUNT = PurePosixPath("/data")

@@ -7,8 +7,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import Task
 from scalingsweep.api.sweep import ScalingSweep
+from scalingsweep.api.task import Task
 from scalingsweep.controller.claims import Claims, check_claims
 from scalingsweep.controller.cluster import Cluster, Missing, Refused
 from scalingsweep.controller.jobs import JobDefaults, job_for, service_for

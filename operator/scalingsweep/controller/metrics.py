@@ -8,8 +8,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import Phase, State, Status
+from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.sweep import Metadata
+from scalingsweep.api.task import State
 from scalingsweep.api.units import format_flops
 
 RECONCILE_SECONDS = Histogram("scalingsweep_reconcile_duration_seconds", "The time that one reconcile takes.")

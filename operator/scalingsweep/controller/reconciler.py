@@ -15,8 +15,9 @@ from scalingsweep.api.base import explain
 from scalingsweep.api.contract import Result
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import Phase, State, Status
+from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.sweep import API_VERSION, KIND, PLURAL, Metadata, ScalingSweep
+from scalingsweep.api.task import State
 from scalingsweep.controller import names
 from scalingsweep.controller.cluster import TRANSIENT, Cluster, Conflict, Missing, Object, Refused, version_of
 from scalingsweep.controller.health import Health

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import Self
 
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import State, Status
+from scalingsweep.api.status import Status
+from scalingsweep.api.task import State
 from scalingsweep.controller import names
 from scalingsweep.controller.cluster import Object, version_of
 from scalingsweep.controller.pods import Pod

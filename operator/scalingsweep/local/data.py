@@ -27,7 +27,7 @@ def local_facts(spec: Spec) -> DataFacts | None:
 
     data = spec.data.model_copy(update={"path": path})
     try:
-        corpus = open_corpus(data, spec.model.vocab_size, spec.context_length)
+        corpus = open_corpus(data, spec.model.vocab_size, spec.baseline.context_length)
     except UserError:
         if spec.data.claim_name:
             return None  # the path is one in the claim, and something else has that name here

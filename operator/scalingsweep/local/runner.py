@@ -8,8 +8,10 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from scalingsweep.api.contract import RUN_VARIABLE
-from scalingsweep.api.status import Phase, RunRow, State, Status, Task
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.sweep import ScalingSweep
+from scalingsweep.api.task import State, Task
 from scalingsweep.local.command_files import digests_of
 from scalingsweep.local.data import local_path
 from scalingsweep.local.folder import SweepFolder

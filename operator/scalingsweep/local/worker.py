@@ -16,7 +16,7 @@ from pathlib import Path
 
 from scalingsweep.api.contract import INTERRUPTED_EXIT_CODE, RESULT_VARIABLE
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import Task
+from scalingsweep.api.task import Task
 from scalingsweep.planning.observations import Attempt, Interruption, Stage, crash
 from scalingsweep.planning.resources import grace_seconds
 

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from scalingsweep.api.base import UserError
+from scalingsweep.api.digest import digest
 from scalingsweep.api.laws import Forecast, Laws
+from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import RunRow, State, Status, Verification
+from scalingsweep.api.status import Status, Verification
+from scalingsweep.api.task import State
 from scalingsweep.api.units import format_count, format_flops
 from scalingsweep.laws.runs import Point
-from scalingsweep.planning.plateau import past_plateau
-from scalingsweep.planning.seeds import notes_on_seeds
-from scalingsweep.planning.sizing import Sizer, digest
+from scalingsweep.planning.adaptive.plateau import past_plateau
+from scalingsweep.planning.adaptive.seeds import notes_on_seeds
+from scalingsweep.planning.sizing import Sizer
 
 ON_BUDGET = 0.05  # a trainer that strays further from a budget has left its IsoFLOP curve
 ANSWER_VERSION = 2  # raise it when a stored answer would be wrong today: every sweep is then fitted again
@@ -166,7 +169,8 @@ def _with_verification(status: Status, spec: Spec, laws: Laws, flops: float) -> 
     # This run is trained here, so it keeps to the sweep's own corpus whatever the forecasts assume.
     sizer = Sizer.of_sweep(spec, status)
     best = forecast_budget(flops, laws, unique_tokens=sizer.unique_tokens, max_epochs=sizer.max_epochs)
-    run = sizer.nearest(flops, best.params, min(spec.seeds))
+    trial = sizer.nearest(flops, best.params, min(spec.seeds))
+    run = RunRow.of(trial) if trial else None
     try:
         if run is None:
             raise UserError(f"the trainer and the data allow no run of {format_flops(flops)} FLOPs.")

@@ -2,9 +2,12 @@
 
 from pathlib import PurePath
 
+from scalingsweep.api.base import evolve
 from scalingsweep.api.contract import Inspection, Run
+from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import RunRow, Status, Task
+from scalingsweep.api.status import Status
+from scalingsweep.api.task import Task
 from scalingsweep.planning.folders import folder_of
 from scalingsweep.planning.resources import Resources
 from scalingsweep.planning.sizing import Sizer
@@ -23,27 +26,30 @@ def contract_for(
     data_path: str | None,
 ) -> Run | Inspection:
     """The value of `$SCALINGSWEEP_RUN`. The paths are as the trainer sees them."""
-    data = spec.data.model_copy(update={"path": data_path})
+    variant = spec.baseline
+    data = evolve(variant.data, path=data_path)
     if not isinstance(task, RunRow):
-        return Inspection(data=data, vocab_size=spec.model.vocab_size, context_length=spec.context_length)
-    sizer = Sizer.of_sweep(spec, status)
+        return Inspection(
+            data=data, vocab_size=variant.model.vocab_size, context_length=variant.context_length
+        )
+    trial, sizer = task.trial(variant), Sizer.in_sweep(variant, status)
     return Run(
         name=task.name,
         sweep=sweep,
-        flops=task.flops,
-        params=int(task.params),
-        tokens=int(task.tokens),
-        seed=task.seed,
-        shape=task.shape or sizer.shape(task.params),
+        flops=trial.flops,
+        params=trial.params,
+        tokens=trial.tokens,
+        seed=trial.seed,
+        shape=trial.shape or sizer.shape(trial.params),
         vocab_size=sizer.vocab_size,
-        context_length=spec.context_length,
+        context_length=variant.context_length,
         data=data,
-        recipe=spec.trainer.recipe,
+        recipe=trial.settings,
         gpus=resources.gpus_per_node,
         nodes=resources.nodes,
         folder=str(folder_of(storage, task)),
         cache_folder=str(storage / "cache"),
-        save_model=spec.trainer.save_model,
+        save_model=variant.trainer.save_model,
         data_fingerprint=status.data and status.data.fingerprint,
         recipe_version=status.data and status.data.recipe_version,
     )

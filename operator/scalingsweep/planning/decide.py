@@ -9,18 +9,19 @@ from typing import Any
 from scalingsweep.api.contract import DataFacts, Result
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import DEFAULT_PARALLELISM, MAX_RUNS, Spec
-from scalingsweep.api.status import Phase, RunRow, State, Status, Task
+from scalingsweep.api.status import Phase, Status
+from scalingsweep.api.task import State, Task
+from scalingsweep.planning.adaptive.cap import hold_to_cap
+from scalingsweep.planning.adaptive.design import adaptive_runs
 from scalingsweep.planning.answer import is_designed, with_answer
-from scalingsweep.planning.cap import hold_to_cap
-from scalingsweep.planning.design import next_round
+from scalingsweep.planning.errors import Unplannable
 from scalingsweep.planning.grid import grid_runs
 from scalingsweep.planning.images import hold_to_image
 from scalingsweep.planning.observations import Attempt, Decision, Observations, Stage
 from scalingsweep.planning.outcomes import advance, requeue
 from scalingsweep.planning.pins import edited_files, pin
 from scalingsweep.planning.scheduler import fatal_failure, next_tasks
-from scalingsweep.planning.seeds import affordable_repeats
-from scalingsweep.planning.sizing import Sizer, Unplannable
+from scalingsweep.planning.sizing import Sizer
 from scalingsweep.planning.stated_data import may_state_more
 from scalingsweep.planning.summary import Halt, summarise
 
@@ -33,7 +34,7 @@ def decide(spec: Spec, status: Status, seen: Observations) -> Decision:
     status, results = _absorb(status, spec, outcomes, seen)
     status, waiting = hold_to_cap(_retry(status, spec), spec)
     try:
-        status = _mark_added(_plan(pin(status, spec, seen), spec), before=status)
+        status = _mark_added(_plan(pin(status, spec.baseline, seen), spec), before=status)
         halt = _halt(status, seen)
     except Unplannable as refusal:
         halt = Halt(refusal.reason, str(refusal))
@@ -145,12 +146,14 @@ def _needs_inspection(status: Status, spec: Spec) -> bool:
 def _plan(status: Status, spec: Spec) -> Status:
     sizer = Sizer.of_sweep(spec, status)
     if _needs_inspection(status, spec):
-        inspection = status.inspection or Task(name=f"inspect-{sizer.experiment[:8]}")
+        inspection = status.inspection or Task(name=f"inspect-{sizer.variant.digest[:8]}")
         return status.model_copy(update={"inspection": inspection})
 
     known = {run.name: run for run in status.runs}
-    cap = spec.total_flops
-    wanted = _designed_runs(status, spec, sizer, cap) if cap else grid_runs(spec, sizer, known)
+    if spec.total_flops:
+        wanted = adaptive_runs(spec, sizer, status.runs, spec.total_flops, is_designed(status, spec))
+    else:
+        wanted = grid_runs(spec, sizer, known)
     runs = {run.name: run for run in wanted}
     verification = status.verification
     if verification and verification.flops == spec.forecast.verify:
@@ -168,18 +171,6 @@ def _plan(status: Status, spec: Spec) -> Status:
     if all(run.ended or run.verifies for run in ordered):
         return with_answer(status, spec)
     return status
-
-
-def _designed_runs(status: Status, spec: Spec, sizer: Sizer, cap: float) -> list[RunRow]:
-    """The rows so far, less any that an edit rules out before they start. Once they end, another round."""
-    runs = [
-        run for run in status.runs if not run.verifies and (run.attempts or (run.round and sizer.feeds(run)))
-    ]
-    if not all(run.ended for run in runs):
-        return runs
-    if repeats := affordable_repeats(spec, sizer, runs, cap):
-        return runs + repeats
-    return runs if is_designed(status, spec) else runs + next_round(spec, sizer, runs, cap)
 
 
 def _begun(task: Task) -> Task:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import Phase, RunRow, State, Status, Task
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.status import Phase, Status
+from scalingsweep.api.task import State, Task
 from scalingsweep.api.units import format_count, format_flops
 
 

@@ -2,7 +2,8 @@
 
 from pathlib import PurePath
 
-from scalingsweep.api.status import RunRow, Task
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.task import Task
 
 
 def run_folder(storage: PurePath, name: str) -> PurePath:

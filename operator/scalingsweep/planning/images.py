@@ -11,7 +11,9 @@ from dataclasses import replace
 from datetime import datetime
 
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import Pinned, RunRow, Status, Task
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.status import Pinned, Status
+from scalingsweep.api.task import Task
 from scalingsweep.planning.observations import Attempt, Interruption, Stage
 
 

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from scalingsweep.api.contract import INTERRUPTED_EXIT_CODE, RESULT_FILE, RESULT_VARIABLE
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import Task
+from scalingsweep.api.task import Task
 
 # The folder is the trainer's, and it may keep an interim result.json there.
 KEPT_FILE = ".scalingsweep-result.json"

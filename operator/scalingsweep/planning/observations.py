@@ -6,7 +6,8 @@ from enum import Enum, auto
 
 from scalingsweep.api.contract import Result
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import Status, Task
+from scalingsweep.api.status import Status
+from scalingsweep.api.task import Task
 
 
 class Stage(Enum):

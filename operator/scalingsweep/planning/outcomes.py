@@ -7,8 +7,10 @@ from pydantic import ValidationError
 
 from scalingsweep.api.contract import DataFacts, Progress, Result
 from scalingsweep.api.reasons import SET_UP_FAULTS, Reason
-from scalingsweep.api.spec import Spec, Trainer
-from scalingsweep.api.status import RunRow, State, Task
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.spec import Spec
+from scalingsweep.api.task import State, Task
+from scalingsweep.api.trainer import Trainer
 from scalingsweep.planning.observations import Attempt, Stage
 from scalingsweep.planning.results import check_as_asked, read_facts, read_result
 from scalingsweep.planning.stated_data import stated_facts

@@ -1,16 +1,19 @@
 """Fixes what decides a sweep's results, so that no edit or upgrade mixes runs that can't be compared."""
 
+from scalingsweep.api.base import evolve
+from scalingsweep.api.digest import digest
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.spec import RESULT_SETTING_MESSAGE, Spec
-from scalingsweep.api.status import Pinned, State, Status
+from scalingsweep.api.status import Pinned, Status
+from scalingsweep.api.task import State
+from scalingsweep.api.variant import RESULT_SETTING_MESSAGE, Variant
+from scalingsweep.planning.errors import Unplannable
 from scalingsweep.planning.observations import Observations
 from scalingsweep.planning.shapes import SHAPE_VERSION
-from scalingsweep.planning.sizing import Unplannable, digest
 
 
-def pin(status: Status, spec: Spec, seen: Observations) -> Status:
+def pin(status: Status, variant: Variant, seen: Observations) -> Status:
     """Until a run has finished, changing a setting starts the sweep afresh."""
-    settings = {path: digest(value) for path, value in spec.result_settings().items()}
+    settings = {path: digest(value) for path, value in variant.result_settings.items()}
     trained = any(run.trained for run in status.runs)
     if status.pinned and status.pinned.settings != settings:
         if trained:
@@ -22,10 +25,10 @@ def pin(status: Status, spec: Spec, seen: Observations) -> Status:
     if not (status.pinned and (trained or status.data or in_use or pinned.image_id)):
         # Runs that are planned keep their shapes: one may have a checkpoint.
         shape_version = pinned.shape_version if status.runs else SHAPE_VERSION
-        image = spec.trainer.image or seen.default_image
-        pinned = pinned.model_copy(update={"image": image, "shape_version": shape_version})
+        image = variant.trainer.image or seen.default_image
+        pinned = evolve(pinned, image=image, shape_version=shape_version)
     if pinned.files is None:
-        pinned = pinned.model_copy(update={"files": seen.files})
+        pinned = evolve(pinned, files=seen.files)
     return status if pinned == status.pinned else status.with_pins(pinned)
 
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import RunRow, Task
+from scalingsweep.api.task import Task
 
 # Slower than any working run, so only a hung one meets its deadline.
 SLOWEST_GPU_FLOPS = 1e12

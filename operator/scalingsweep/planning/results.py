@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from scalingsweep.api.base import explain
 from scalingsweep.api.contract import DataFacts, Result
+from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import RunRow
 from scalingsweep.api.units import format_count
 
 # Rounding to a power of two, or to the next shape on offer, misses by less. Counts in millions, steps

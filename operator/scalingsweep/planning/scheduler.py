@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence, Set
 
 from scalingsweep.api.reasons import SET_UP_FAULTS
-from scalingsweep.api.status import RunRow, State, Status, Task
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.status import Status
+from scalingsweep.api.task import State, Task
 from scalingsweep.planning.observations import Attempt
-from scalingsweep.planning.sizing import distance
+from scalingsweep.planning.sizing import log_distance
 
 BROKEN_STREAK = 3
 
@@ -47,7 +49,7 @@ def _in_order(pending: Sequence[Task], status: Status) -> list[Task]:
     def urgency(task: Task) -> tuple[float, ...]:
         if not isinstance(task, RunRow):
             return ()
-        novelty = min((distance(task.params, size) for size in failed), default=0)
+        novelty = min((log_distance(task.params, size) for size in failed), default=0)
         return -task.attempts, -novelty, -task.budget, task.params
 
     return sorted(pending, key=urgency)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from scalingsweep.api.reasons import RETRY_ADVICE
+from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import Columns, Condition, Phase, RunRow, State, Status, Task
+from scalingsweep.api.status import Columns, Condition, Phase, Status
+from scalingsweep.api.task import State, Task
 from scalingsweep.api.units import format_flops
-from scalingsweep.planning.cap import charged
+from scalingsweep.planning.adaptive.cost import charged
 from scalingsweep.planning.observations import Observations
 
 MESSAGE_BYTES = 1000

@@ -9,8 +9,10 @@ import numpy as np
 
 from scalingsweep.api.contract import CurvePoint, Result
 from scalingsweep.api.laws import Forecast, Laws
-from scalingsweep.api.status import RunRow, State, Status
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.status import Status
 from scalingsweep.api.sweep import ScalingSweep
+from scalingsweep.api.task import State
 from scalingsweep.laws.runs import Point
 from scalingsweep.laws.sample import Sample
 from scalingsweep.laws.surface import Surface

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from scalingsweep.api.status import State
+from scalingsweep.api.task import State
 from scalingsweep.laws.accuracy import SPAN, expect_accuracy
 from scalingsweep.laws.isoflop import Valley, akima_slopes, find_valleys
 from scalingsweep.laws.regression import Array

@@ -1,4 +1,4 @@
-"""What a self-designed sweep has to choose its next round from."""
+"""The design space: the budgets, FLOPs and results that the next round is chosen from."""
 
 import math
 from collections.abc import Sequence
@@ -6,26 +6,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from scalingsweep.api.flops import training_flops
+from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import RunRow
-from scalingsweep.planning.cap import Habits, charged
-from scalingsweep.planning.plateau import stuck_budgets
+from scalingsweep.api.trial import Trial
+from scalingsweep.planning.adaptive.cost import CostModel, charged
+from scalingsweep.planning.adaptive.plateau import stuck_budgets
 from scalingsweep.planning.sizing import BUDGET_TOLERANCE, Sizer
 
 # Up to the lower bound, `parallelism` changes how long a sweep takes but not its runs.
-LEAST_WIDTH, MOST_WIDTH = 8, 32
+MIN_ROUND_SIZE, MAX_ROUND_SIZE = 8, 32
 LOWEST_ROUND = 0.0016  # of the cap: a round's worth of runs at the lowest budget
-LEAST_BUDGET = 1e6
+MIN_BUDGET = 1e6
 
 
 @dataclass(frozen=True)
-class Scope:
-    """`cap`, `spent` and `room` are for one seed, since every run is trained with each."""
+class DesignSpace:
+    """`cap`, `spent` and `remaining` are for one seed, since every run is trained with each."""
 
     sizer: Sizer
     runs: Sequence[RunRow]
     seeds: tuple[int, ...]
-    width: int  # sizes in a round
+    round_size: int  # the sizes that a round trains
     cap: float
     targets: tuple[float, ...]
     tokens_per_param: float
@@ -33,12 +35,14 @@ class Scope:
     @classmethod
     def of(cls, spec: Spec, sizer: Sizer, runs: Sequence[RunRow], cap: float) -> Self:
         seeds = tuple(sorted(set(spec.seeds)))
-        width = min(max(math.ceil((spec.parallelism or 1) / len(seeds)), LEAST_WIDTH), MOST_WIDTH)
-        return cls(sizer, runs, seeds, width, cap / len(seeds), spec.forecast.budgets, spec.tokens_per_param)
+        round_size = min(max(math.ceil((spec.parallelism or 1) / len(seeds)), MIN_ROUND_SIZE), MAX_ROUND_SIZE)
+        return cls(
+            sizer, runs, seeds, round_size, cap / len(seeds), spec.forecast.budgets, spec.tokens_per_param
+        )
 
     @cached_property
-    def habits(self) -> Habits:
-        return Habits.of(self.runs)
+    def cost_model(self) -> CostModel:
+        return CostModel.of(self.runs)
 
     @cached_property
     def asked(self) -> set[str]:
@@ -50,7 +54,7 @@ class Scope:
         return charged(self.runs) / len(self.seeds)
 
     @property
-    def room(self) -> float:
+    def remaining(self) -> float:
         return (1 - BUDGET_TOLERANCE) * self.cap - self.spent
 
     @cached_property
@@ -62,33 +66,36 @@ class Scope:
         clear = min((run.budget for run in self.runs if run.loss and run.budget > stuck[-1]), default=0)
         return max([*stuck, *(budget for budget in self.budgets if budget < clear)])
 
-    def is_open(self, run: RunRow) -> bool:
+    def is_candidate(self, trial: Trial) -> bool:
         """It is new, and long enough both to learn and for the trainer not to train a longer one."""
         return (
-            run.name not in self.asked and run.budget > self.plateau and self.habits.floor(run) <= run.flops
+            trial.name not in self.asked
+            and trial.budget > self.plateau
+            and self.cost_model.floor(trial) <= trial.flops
         )
 
     @cached_property
-    def least_budget(self) -> float:
+    def min_budget(self) -> float:
         """The one that suits the smallest model."""
         sizer = self.sizer
         smallest = min(sizer.sizes or [1])
-        if not sizer.own_trainer:
+        if not sizer.variant.has_own_trainer:
             smallest = sizer.shape(smallest).params(sizer.vocab_size)
         tokens = max(smallest * self.tokens_per_param, sizer.token_step / BUDGET_TOLERANCE)
-        return max(LEAST_BUDGET, 6 * smallest * tokens)
+        return max(MIN_BUDGET, training_flops(smallest, tokens))
 
     @property
-    def most_budget(self) -> float:
+    def max_budget(self) -> float:
         """The one whose likely best run takes all the data."""
         tokens = self.sizer.max_tokens
-        return 6 * tokens * min(tokens / self.tokens_per_param, max(self.sizer.sizes or [math.inf]))
+        params = min(tokens / self.tokens_per_param, max(self.sizer.sizes or [math.inf]))
+        return training_flops(params, tokens)
 
     @cached_property
     def budgets(self) -> list[float]:
         """A half of the cap, a fifth, a tenth and so on, rising. Runs share them, to form IsoFLOP curves."""
-        least, most, target = self.least_budget, self.most_budget, max(self.targets)
-        wanted = min(self.cap, 10 * most, target) * LOWEST_ROUND / self.width
+        least, most, target = self.min_budget, self.max_budget, max(self.targets)
+        wanted = min(self.cap, 10 * most, target) * LOWEST_ROUND / self.round_size
         # Where the cap and the data allow, the smallest model is half the size expected to be best.
         lowest = max(wanted, least, min(4 * least, self.cap / 100, most / 10))
         steps = (self.cap * digit / 10**power for power in range(25, 0, -1) for digit in (1, 2, 5))

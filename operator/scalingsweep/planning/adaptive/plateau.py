@@ -6,10 +6,10 @@ itself, so it moves on from them and does not let them bend its fit.
 
 from collections.abc import Sequence
 
-from scalingsweep.api.status import RunRow
+from scalingsweep.api.row import RunRow
 
 MARGIN = 0.05  # a loss this close under the floor is still on the plateau
-LEAST_KEPT = 8
+MIN_KEPT = 8
 
 
 def stuck_budgets(runs: Sequence[RunRow], bigram_loss: float | None) -> list[float]:
@@ -27,7 +27,7 @@ def past_plateau(runs: Sequence[RunRow], bigram_loss: float | None) -> list[RunR
     for budget in stuck_budgets(runs, bigram_loss):
         rest = [run for run in kept if run.budget > budget]
         if (
-            len({(run.budget, run.params) for run in rest}) >= LEAST_KEPT
+            len({(run.budget, run.params) for run in rest}) >= MIN_KEPT
             and len({run.budget for run in rest}) > 1
         ):
             kept = rest

@@ -1,4 +1,4 @@
-"""Which further runs would tell most about a forecast, for their cost.
+"""Optimal experimental design: which further runs would most reduce a forecast's variance, for their cost.
 
 ln(loss) is taken as a Gaussian process: the fitted form with uncertain coefficients, plus a smooth
 departure from that form, plus noise. Without the departure, tiny runs would seem to tell everything.
@@ -10,16 +10,17 @@ from typing import Self
 
 import numpy as np
 
+from scalingsweep.api.flops import tokens_for, training_flops
 from scalingsweep.laws.forecaster import SurfaceFit
 from scalingsweep.laws.regression import Array
 
 _COEFFICIENT_WIDTHS = np.array([1, 1, 0.3, 1, 0.2, 0.3])  # in the order of `regression`
 _DEPARTURE = 0.005
 _DEPARTURE_SPANS = np.log([10, 4])  # it changes over these factors of FLOPs, and of size over the best size
-_LEAST_NOISE = 0.003
+_MIN_NOISE = 0.003
 _WALL_NOISE = 0.25  # of a run's height above the valley's floor
 _PROBE = 2  # the best size is as well known as the gap in loss between this multiple and this fraction of it
-_LEAST_SHARE = 0.02  # a round that removes less of the variance is not worth running
+_MIN_SHARE = 0.02  # a round that removes less of the variance is not worth running
 _PRICES = np.geomspace(1e-3, 10, 13)  # shares of the variance, for all of a round's FLOPs
 
 
@@ -41,7 +42,7 @@ class Pick:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Posterior:
     """What is still unknown about some candidates and about the best runs at some targets."""
 
     covariance: Array
@@ -57,7 +58,7 @@ class Outlook:
         surface, done, goals = fit.surface, len(fit.sample), len(targets)
         fresh = [surface.as_fresh(run.params, run.tokens, unique_tokens or run.tokens) for run in runs]
         probes = [
-            (params := factor * surface.best_params(flops), flops / 6 / params)
+            (params := factor * surface.best_params(flops), tokens_for(flops, params))
             for factor in (1, _PROBE, 1 / _PROBE)
             for flops in targets
         ]
@@ -68,28 +69,28 @@ class Outlook:
         posterior = prior[done:, done:] - across.T @ np.linalg.solve(seen, across)
         same, above, below = np.split(np.eye(len(posterior)), [-2 * goals, -goals])
         to_slopes = np.vstack([same, (above - below) / 2])
-        flops, chances = np.array([(6 * run.params * run.tokens, run.chance) for run in runs]).T
+        flops, chances = np.array([(training_flops(run.params, run.tokens), run.chance) for run in runs]).T
         return cls(to_slopes @ posterior @ to_slopes.T, noise[done : -3 * goals], flops, chances)
 
-    def choose(self, count: int, flops: float, filling: float) -> list[Pick]:
+    def choose(self, count: int, flops: float, fill_flops: float) -> list[Pick]:
         """The `count` candidates, of `flops` in all, that leave the targets least uncertain.
 
-        Fewer, if making up the count would keep more than `filling` FLOPs from the runs that tell most.
+        Fewer, if making up the count would keep more than `fill_flops` FLOPs from the runs that tell most.
         """
         # Taking the most telling run first can spend the round on it, and the best for its cost spends
         # next to nothing. A price on FLOPs lies between, and the best round at any price is kept.
-        rounds = (self._choose_at(price / flops, count, flops, filling) for price in _PRICES)
+        rounds = (self._choose_at(price / flops, count, flops, fill_flops) for price in _PRICES)
         picks = max(rounds, key=_share_of)
-        return picks if _share_of(picks) >= _LEAST_SHARE else []
+        return picks if _share_of(picks) >= _MIN_SHARE else []
 
-    def _choose_at(self, price: float, count: int, left: float, filling: float) -> list[Pick]:
+    def _choose_at(self, price: float, count: int, left: float, fill_flops: float) -> list[Pick]:
         covariance, size = self.covariance, len(self.flops)
         variance = np.trace(covariance[size:, size:])
         picks: list[Pick] = []
         free = np.ones(size, dtype=bool)
         while len(picks) < count and (free := free & (self.flops <= left)).any():
             cheapest = np.sort(self.flops[free])[: count - len(picks)]
-            fits = free & (self.flops <= max(left - min(cheapest[:-1].sum(), filling), cheapest[0]))
+            fits = free & (self.flops <= max(left - min(cheapest[:-1].sum(), fill_flops), cheapest[0]))
             gain = self.chances / (covariance.diagonal()[:size] + self.noise)
             removed = gain * covariance[size:, :size] ** 2 / variance
             of_loss, of_size = removed.reshape(2, -1, size).sum(axis=1)
@@ -108,10 +109,10 @@ def _share_of(picks: list[Pick]) -> float:
 
 def _prior(fit: SurfaceFit, params: Array, tokens: Array) -> tuple[Array, Array]:
     """The covariance of the runs' ln(loss) before any is seen, and the variance of their noise."""
-    surface, flops = fit.surface, 6 * params * tokens
+    surface, flops = fit.surface, training_flops(params, tokens)
     slopes = fit.gradients(params, tokens) * _COEFFICIENT_WIDTHS[:, None]
     places = np.log([flops, params / list(map(surface.best_params, flops))]).T / _DEPARTURE_SPANS
     apart = np.sqrt(3) * np.linalg.norm(places[:, None] - places, axis=2)
     departure = _DEPARTURE**2 * (1 + apart) * np.exp(-apart)  # Matern 3/2
     heights = np.log(list(map(surface.loss, params, tokens))) - np.log(list(map(surface.best_loss, flops)))
-    return slopes.T @ slopes + departure, max(fit.scatter, _LEAST_NOISE) ** 2 + (_WALL_NOISE * heights) ** 2
+    return slopes.T @ slopes + departure, max(fit.scatter, _MIN_NOISE) ** 2 + (_WALL_NOISE * heights) ** 2

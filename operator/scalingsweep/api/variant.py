@@ -1,0 +1,63 @@
+"""A variant: the data, model and trainer that decide a run's result, apart from its size, length and seed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from scalingsweep.api.digest import digest
+from scalingsweep.api.trainer import Trainer
+from scalingsweep.api.training import BUILT_IN_CONTEXT_LENGTH, DEFAULT_CONTEXT_LENGTH, Architecture, Data
+
+# Runs that differ in one of these can't be compared, so they are fixed once a run has finished.
+RESULT_SETTINGS = (
+    *(f"data.{to_camel(name)}" for name in Data.model_fields if name != "max_epochs"),
+    "model",
+    "trainer.command",
+    "trainer.image",
+    "trainer.recipe",
+)
+RESULT_SETTING_MESSAGE = "can't change once a run has finished, as the runs could not be compared"
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    data: Data
+    model: Architecture
+    trainer: Trainer
+
+    def __hash__(self) -> int:
+        return hash(self.digest)  # a pod template is a dict, which has no hash
+
+    @property
+    def has_own_trainer(self) -> bool:
+        return self.trainer.command is not None
+
+    @property
+    def uses_built_in_corpus(self) -> bool:
+        return self.data.built_in and not self.has_own_trainer
+
+    @property
+    def context_length(self) -> int:
+        default = BUILT_IN_CONTEXT_LENGTH if self.uses_built_in_corpus else DEFAULT_CONTEXT_LENGTH
+        return self.model.context_length or default
+
+    @cached_property
+    def result_settings(self) -> dict[str, Any]:
+        """The values of `RESULT_SETTINGS` that differ from their defaults, so a new field changes nothing."""
+        sections = {"data": self.data, "model": self.model, "trainer": self.trainer}
+        stated = {
+            name: each.model_dump(mode="json", exclude_defaults=True) for name, each in sections.items()
+        }
+        values = {}
+        for path in RESULT_SETTINGS:
+            section, _, key = path.partition(".")
+            values[path] = stated[section].get(key) if key else stated[section]
+        return {path: value for path, value in values.items() if value}
+
+    @cached_property
+    def digest(self) -> str:
+        """Variants with the same digest give the same results, whatever their names and hardware."""
+        return digest(self.result_settings)
