@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from scalingsweep.laws.analysis import analyse, predict
-from scalingsweep.laws.forecaster import SHIPPED, fit_surface
+from scalingsweep.laws.constants import SHIPPED
+from scalingsweep.laws.forecaster import fit_surface
 from scalingsweep.laws.isoflop import find_valleys
 from scalingsweep.laws.parametric import fit_parametric
 from scalingsweep.laws.published import PUBLISHED
@@ -103,7 +104,7 @@ def leave_each_source_out(splits: list[Split]) -> dict[str, Array]:
         sample = Sample.of(each.seen)
         return [
             each.standard_error(),
-            *(each.error(fit_surface(sample, tuning).surface) for tuning in CANDIDATES),
+            *(each.error(fit_surface(sample, constants).surface) for constants in CANDIDATES),
         ]
 
     table = by_source(splits, errors)

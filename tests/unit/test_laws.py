@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.interpolate import Akima1DInterpolator
 from scipy.optimize import least_squares
+from scipy.special import stdtrit
 
 from scalingsweep.api.laws import Laws
 from scalingsweep.laws.analysis import analyse, fit_quickly, predict
+from scalingsweep.laws.intervals import t90
 from scalingsweep.laws.isoflop import akima_slopes
 from scalingsweep.laws.parametric import fit_parametric
 from scalingsweep.laws.published import PUBLISHED
@@ -45,6 +47,11 @@ def test_the_derivatives_match_finite_differences():
     value, derivatives = evaluate(at, flops, params)
     moved, _ = evaluate(at + 1e-7 * np.eye(6), flops, params)
     assert (moved - value) / 1e-7 == approx(derivatives[0], abs=1e-5)
+
+
+@given(st.integers(1, 1000))
+def test_the_t_quantile_matches_scipys(degrees_of_freedom):
+    assert t90(degrees_of_freedom) == pytest.approx(stdtrit(degrees_of_freedom, 0.95), rel=0.01)
 
 
 def test_akima_slopes_match_scipys():

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from scalingsweep.api.flops import FORWARD_FLOPS, params_for, tokens_for, training_flops
 from scalingsweep.api.plans import Interval, Overtraining, Shortage, WayOut
 from scalingsweep.laws.surface import Surface
 
@@ -14,31 +15,31 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True)
-class Corpus:
+class DataLimit:
     unique_tokens: float
-    max_epochs: float = 4
+    max_epochs: float
 
     @property
     def most_tokens(self) -> float:
         return self.unique_tokens * self.max_epochs
 
 
-def allocate(surface: Surface, flops: float, corpus: Corpus | None = None) -> tuple[float, float]:
+def allocate(surface: Surface, flops: float, corpus: DataLimit | None = None) -> tuple[float, float]:
     """The params and tokens of the lowest loss. On a corpus far too small, they use less than `flops`."""
     params = surface.best_params(flops)
-    tokens = flops / 6 / params
+    tokens = tokens_for(flops, params)
     if corpus is None or tokens <= min(corpus.unique_tokens, corpus.most_tokens):
         return params, tokens
     if surface.gamma is not None:
         tokens = _lowest(
-            lambda tokens: surface.loss(flops / 6 / tokens, tokens, corpus.unique_tokens),
+            lambda tokens: surface.loss(params_for(flops, tokens), tokens, corpus.unique_tokens),
             min(corpus.unique_tokens, corpus.most_tokens),
             corpus.most_tokens,
         )
     return fit_corpus(surface, flops, tokens, corpus)
 
 
-def fit_corpus(surface: Surface, flops: float, tokens: float, corpus: Corpus) -> tuple[float, float]:
+def fit_corpus(surface: Surface, flops: float, tokens: float, corpus: DataLimit) -> tuple[float, float]:
     """Keeps a run within the epochs, and its size within what the corpus can teach."""
     if tokens >= corpus.most_tokens * (1 - 1e-9):
         tokens = corpus.most_tokens
@@ -46,10 +47,10 @@ def fit_corpus(surface: Surface, flops: float, tokens: float, corpus: Corpus) ->
         return surface.suited_params(tokens), tokens
     # By five decay lengths, excess params have given 99% of all that they ever will.
     useful = surface.suited_params(corpus.unique_tokens) * (1 + 5 * surface.repetition.params_decay)
-    return min(flops / 6 / tokens, max(useful, surface.suited_params(tokens))), tokens
+    return min(params_for(flops, tokens), max(useful, surface.suited_params(tokens))), tokens
 
 
-def near_best_sizes(surface: Surface, params: float, tokens: float, corpus: Corpus | None) -> Interval:
+def near_best_sizes(surface: Surface, params: float, tokens: float, corpus: DataLimit | None) -> Interval:
     """The sizes that, on the same FLOPs, come within `NEAR_BEST` of this run."""
     unique = corpus.unique_tokens if corpus else None
     limit = surface.loss(params, tokens, unique) + NEAR_BEST
@@ -65,13 +66,13 @@ def near_best_sizes(surface: Surface, params: float, tokens: float, corpus: Corp
 
 
 def ways_out(
-    surface: Surface, corpus: Corpus, wanted: tuple[float, float], repeating: tuple[float, float]
+    surface: Surface, corpus: DataLimit, wanted: tuple[float, float], repeating: tuple[float, float]
 ) -> Shortage:
     """`wanted` is the run that plenty of data would allow, and `repeating` the best one on the corpus."""
 
     def way(params: float, tokens: float, unique: float) -> WayOut:
         loss = surface.loss(params, tokens, unique)
-        flops = 6 * params * tokens
+        flops = training_flops(params, tokens)
         return WayOut(
             flops=flops, params=params, tokens=tokens, unique_tokens=unique, epochs=tokens / unique, loss=loss
         )
@@ -82,7 +83,7 @@ def ways_out(
     smaller = params * surface.suited_params(once) / surface.suited_params(tokens)
 
     def is_enough(unique: float) -> bool:
-        run = allocate(surface, more_data.flops, Corpus(unique, corpus.max_epochs))
+        run = allocate(surface, more_data.flops, DataLimit(unique, corpus.max_epochs))
         return surface.loss(*run, unique) <= more_data.loss + NEAR_BEST
 
     return Shortage(
@@ -96,7 +97,7 @@ def ways_out(
 
 
 def overtrain(
-    surface: Surface, params: float, tokens: float, inference_tokens: float, corpus: Corpus | None = None
+    surface: Surface, params: float, tokens: float, inference_tokens: float, corpus: DataLimit | None = None
 ) -> Overtraining:
     """The cheapest way to the loss of the given run, at 6N FLOPs a token trained and 2N a token served."""
     unique = corpus.unique_tokens if corpus else None
@@ -108,18 +109,18 @@ def overtrain(
         )
 
     def total(size: float, length: float) -> float:
-        return size * (6 * length + 2 * inference_tokens)
+        return training_flops(size, length) + FORWARD_FLOPS * size * inference_tokens
 
     most = max(corpus.most_tokens, tokens) if corpus else tokens * _SEARCH
     # A run that is over-trained already may do better on fewer tokens, down to the compute-optimal run's.
-    flops = 6 * params * tokens
+    flops = training_flops(params, tokens)
     flops = _last_true(lambda flops: surface.best_loss(flops) <= loss, flops, flops / _SEARCH)
     least = min(tokens, allocate(surface, flops)[1])
     length = _lowest(lambda length: total(size_for(length), length), least, most)
     size, length = min((params, tokens), (size_for(length), length), key=lambda run: total(*run))
     return Overtraining(
         inference_tokens=inference_tokens,
-        flops=6 * size * length,
+        flops=training_flops(size, length),
         params=size,
         tokens=length,
         loss=surface.loss(size, length, unique),

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from scalingsweep.api.laws import ComputeLaw, Optimum
-from scalingsweep.laws.forecaster import LEAST_SCATTER, SurfaceFit
+from scalingsweep.laws.constants import SHIPPED
+from scalingsweep.laws.forecaster import SurfaceFit
 from scalingsweep.laws.intervals import Z90
-from scalingsweep.laws.regression import HELD, LOG_ALPHA, LOG_E, Logs, descend, evaluate, find_starts
+from scalingsweep.laws.regression import LOG_ALPHA, LOG_E, NO_PRIOR, Logs, best_fit, evaluate_one, find_starts
 
 
 def frontier_through(optima: list[Optimum]) -> ComputeLaw | None:
@@ -17,13 +18,12 @@ def frontier_through(optima: list[Optimum]) -> ComputeLaw | None:
         return None
     compute = np.log(flops / flops[-1])
     logs, weights = Logs(compute, compute / 2, np.log(loss / loss[-1])), np.ones(len(loss))
-    starts, stiffness = find_starts(logs, weights, 1, 4), np.array([0, 0, 0, HELD, HELD, HELD])
-    fits, objectives = descend(logs, starts, weights, np.zeros(6), stiffness, delta=0.01)
-    best = fits[objectives.argmin()]
+    starts = find_starts(logs, weights, gamma=1, count=4)
+    best, _ = best_fit(logs, starts, weights, NO_PRIOR.without_valley(), delta=SHIPPED.noise_delta)
     floor, rest, alpha = np.exp(best[:3]).tolist()
 
-    fitted, derivatives = (part[0] for part in evaluate(best[None], logs.flops, logs.params))
-    noise = max(math.sqrt(np.sum((fitted - logs.loss) ** 2) / max(len(loss) - 3, 1)), LEAST_SCATTER)
+    fitted, derivatives = evaluate_one(best, logs.flops, logs.params)
+    noise = max(math.sqrt(np.sum((fitted - logs.loss) ** 2) / max(len(loss) - 3, 1)), SHIPPED.least_scatter)
     derivatives[LOG_E] /= floor  # by E itself, so that a fit with E at 0 still counts E as unknown
     covariance = np.linalg.inv(derivatives[:3] @ derivatives[:3].T / noise**2 + 1e-3 * np.eye(3))
     return _state(floor * loss[-1], rest * loss[-1], alpha, flops[-1], covariance[LOG_ALPHA, LOG_ALPHA])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scalingsweep.api.laws import Optimum, SizeEstimate
-from scalingsweep.laws.intervals import Z90
+from scalingsweep.laws.intervals import Z90, t90
 from scalingsweep.laws.regression import Array
 from scalingsweep.laws.sample import Sample
 from scalingsweep.laws.support import LEAST_FLOPS_SPAN
@@ -67,8 +67,8 @@ def _regress(method: str, flops: Array, params: Array, tokens: Array, floor: flo
     ratio = math.exp(np.polyfit(flops, tokens - params, 1)[1])
     width, spare = Z90 * floor, len(flops) - 2
     if spare:
-        student = Z90 + 1.52 / spare + 1.42 / spare**2 + 1.7 / spare**4  # t at 95%, to within 1%
-        width = max(width, student * math.sqrt(np.sum((params - intercept - exponent * flops) ** 2) / spare))
+        scatter = math.sqrt(np.sum((params - intercept - exponent * flops) ** 2) / spare)
+        width = max(width, t90(spare) * scatter)
     squares = np.var(flops) * len(flops)
     slope_width = width / math.sqrt(squares)
     factor = math.exp(min(2 * width * math.sqrt(1 / len(flops) + flops.mean() ** 2 / squares), 20))

@@ -8,8 +8,10 @@ import math
 
 import numpy as np
 
+from scalingsweep.api.flops import tokens_for
 from scalingsweep.api.laws import Backtest, ForecastLaw, Spread
-from scalingsweep.laws.forecaster import SHIPPED, SurfaceFit, Tuning, fit_surface, gaps_above_frontier
+from scalingsweep.laws.constants import SHIPPED, Constants
+from scalingsweep.laws.forecaster import SurfaceFit, fit_surface, nearness_to_frontier
 from scalingsweep.laws.prediction import loss_interval
 from scalingsweep.laws.sample import Sample
 from scalingsweep.laws.support import find_line, why_no_forecast
@@ -17,26 +19,25 @@ from scalingsweep.laws.surface import FORM, LINE_FORM
 
 Z90 = 1.645
 
-# The form's error for each decade of reach, without doubt and with it.
-_FORM_ERROR = (0.008, 0.014)
-_WALL_ERROR = 0.25
-_BACKTEST_SHARE = 0.5
-_BACKTEST_REACHES = (8.5, 2.4, 1.45)  # not round, so that no budget sits on a boundary
+
+def t90(degrees_of_freedom: int) -> float:
+    """Student's t in place of `Z90`, to within 1%. Importing SciPy's would make `fit` a third slower."""
+    return Z90 + 1.52 / degrees_of_freedom + 1.42 / degrees_of_freedom**2 + 1.7 / degrees_of_freedom**4
 
 
-def state_law(fit: SurfaceFit, miss_per_decade: float = 0) -> ForecastLaw:
+def state_law(fit: SurfaceFit, miss_per_decade: float = 0, constants: Constants = SHIPPED) -> ForecastLaw:
     surface = fit.surface
     flops = surface.flops * np.array([1, 10])
     params = np.array([surface.best_params(budget) for budget in flops])
-    near, far = fit.gradients(params, flops / 6 / params).T
+    near, far = fit.gradients(params, tokens_for(flops, params)).T
     spread = Spread(
         base=Z90 * math.sqrt(fit.scatter**2 + near @ fit.covariance @ near),
         per_decade=math.hypot(
-            np.interp(fit.doubt, [0, 1], _FORM_ERROR),
-            _BACKTEST_SHARE * miss_per_decade,
+            np.interp(fit.doubt, [0, 1], constants.error_per_decade),
+            constants.backtest_share * miss_per_decade,
             Z90 * math.sqrt(max((far - near) @ fit.covariance @ (far - near), 0)),
         ),
-        per_wall=_WALL_ERROR,
+        per_wall=constants.wall_error,
     )
     return ForecastLaw(
         form=LINE_FORM if surface.gamma is None else FORM,
@@ -52,19 +53,19 @@ def state_law(fit: SurfaceFit, miss_per_decade: float = 0) -> ForecastLaw:
     )
 
 
-def run_backtest(sample: Sample, tuning: Tuning = SHIPPED) -> tuple[Backtest | None, float]:
+def run_backtest(sample: Sample, constants: Constants = SHIPPED) -> tuple[Backtest | None, float]:
     """Refits without the largest runs. Also returns how far ln(loss) missed for each decade of reach."""
-    for reach in _BACKTEST_REACHES:
+    for reach in constants.backtest_reaches:
         seen = sample[sample.flops <= sample.flops.max() / reach]
         if not why_no_forecast(seen) and (find_line(sample) or not find_line(seen)):
             break
     else:
         return None, 0
-    fit = fit_surface(seen, tuning)
-    is_large = sample.flops > sample.flops.max() / min(reach, 2.9)
-    large, gaps = sample[is_large], gaps_above_frontier(sample.logs)[is_large]
+    fit = fit_surface(seen, constants)
+    is_large = sample.flops > sample.flops.max() / min(reach, constants.backtest_span)
+    large, weights = sample[is_large], nearness_to_frontier(sample.logs, constants.gap, constants)[is_large]
     forecasts = np.array(list(map(fit.surface.loss, large.params.tolist(), large.tokens.tolist())))
-    decades = np.maximum(np.log10(large.flops / fit.surface.flops), 0.5)
+    decades = np.maximum(np.log10(large.flops / fit.surface.flops), constants.least_backtest_decades)
     misses = np.abs(np.log(forecasts / large.loss)) / decades
     best = large.loss.argmin()
     params, tokens = float(large.params[best]), float(large.tokens[best])
@@ -73,7 +74,7 @@ def run_backtest(sample: Sample, tuning: Tuning = SHIPPED) -> tuple[Backtest | N
         params=params,
         tokens=tokens,
         forecast=forecasts[best],
-        loss_interval=loss_interval(state_law(fit), fit.surface, params, tokens),
+        loss_interval=loss_interval(state_law(fit, constants=constants), fit.surface, params, tokens),
         loss=large.loss[best],
     )
-    return backtest, float(np.average(misses, weights=1 / (1 + (gaps / tuning.gap) ** 2)))
+    return backtest, float(np.average(misses, weights=weights))

@@ -78,7 +78,7 @@ def find_valleys(sample: Sample, surface: Surface | None) -> list[Valley]:
 
 
 def akima_slopes(x: Array, y: Array) -> Array:
-    """As in SciPy's `Akima1DInterpolator`, which takes longer to import than all the laws take to fit."""
+    """As in SciPy's `Akima1DInterpolator`, whose import would make `fit` three quarters slower."""
     secants = np.pad(np.diff(y) / np.diff(x), 1, "reflect", reflect_type="odd")
     secants = np.pad(secants, 1, "reflect", reflect_type="odd")
     bends = np.abs(np.diff(secants)) + 1e-15

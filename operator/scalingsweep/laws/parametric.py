@@ -6,22 +6,24 @@ import numpy as np
 
 from scalingsweep.api.laws import ParametricLaw, SizeEstimate, StandardErrors
 from scalingsweep.laws.regression import (
-    HELD,
+    HUBER_DELTA,
     LOG_ALPHA,
     LOG_E,
+    LOG_GAMMA,
     LOG_SIZE,
     LOGIT_P,
+    NO_PRIOR,
     Array,
     Logs,
-    descend,
+    best_fit,
     find_starts,
+    gauss_newton,
 )
 from scalingsweep.laws.sample import Sample
 
 _RESAMPLES = 300
 _MOST_RESAMPLED = 400
-_CENTRE = np.zeros(6)
-_ONLY_GAMMA_HELD = np.array([0, 0, 0, 0, 0, HELD])
+_ADDITIVE = NO_PRIOR.holding(LOG_GAMMA, 0)
 
 
 def fit_parametric(sample: Sample) -> ParametricLaw | None:
@@ -42,7 +44,7 @@ def fit_parametric_with_errors(sample: Sample) -> tuple[ParametricLaw, SizeEstim
         alpha=np.std(alpha / p),
         beta=np.std(alpha / (1 - p)),
     )
-    ratio = surface.flops / 6 / surface.params**2
+    ratio = surface.tokens / surface.params
     ratios = ratio * np.exp(2 * (best[LOG_SIZE] - draws[:, LOG_SIZE]))
     estimate = SizeEstimate(
         method="parametric",
@@ -56,8 +58,7 @@ def fit_parametric_with_errors(sample: Sample) -> tuple[ParametricLaw, SizeEstim
 
 def _minimise(logs: Logs) -> tuple[Array, float]:
     weights = np.ones(len(logs.loss))
-    fits, objectives = descend(logs, find_starts(logs, weights, 1, 6), weights, _CENTRE, _ONLY_GAMMA_HELD)
-    return fits[objectives.argmin()], float(objectives.min())
+    return best_fit(logs, find_starts(logs, weights, gamma=1, count=6), weights, _ADDITIVE, delta=HUBER_DELTA)
 
 
 def _bootstrap(logs: Logs, best: Array) -> Array:
@@ -69,10 +70,10 @@ def _bootstrap(logs: Logs, best: Array) -> Array:
         # Errors shrink as the root of the number of runs, so a share of a large table tells as much.
         some = random.choice(total, count, replace=False)
         logs = Logs(logs.flops[some], logs.params[some], logs.loss[some])
-        best = descend(logs, best[None], np.ones(count), _CENTRE, _ONLY_GAMMA_HELD)[0][0]
+        best, _ = best_fit(logs, best[None], np.ones(count), _ADDITIVE, delta=HUBER_DELTA)
     weights = random.multinomial(count, np.full(count, 1 / count), _RESAMPLES).astype(float)
     starts = np.tile(best, (_RESAMPLES, 1))
-    refits, _ = descend(logs, starts, weights, _CENTRE, _ONLY_GAMMA_HELD, tolerance=1e-6)
+    refits, _ = gauss_newton(logs, starts, weights, _ADDITIVE, delta=HUBER_DELTA, tolerance=1e-6)
     return np.asarray((refits - best) * math.sqrt(count / total))
 
 
@@ -83,7 +84,7 @@ def _state(sample: Sample, coefficients: Array, objective: float) -> ParametricL
     if max(alpha, beta) > 3:
         return None
     size_coefficient = surface.R * p * surface.params**alpha
-    data_coefficient = surface.R * (1 - p) * (surface.flops / 6 / surface.params) ** beta
+    data_coefficient = surface.R * (1 - p) * surface.tokens**beta
     effects = np.ptp(size_coefficient / sample.params**alpha), np.ptp(data_coefficient / sample.tokens**beta)
     if min(effects) < 1e-3 * sample.loss.min():
         return None

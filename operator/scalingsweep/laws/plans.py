@@ -6,7 +6,7 @@ from typing import TypeVar
 from scalingsweep.api.base import UserError
 from scalingsweep.api.laws import Forecast, Laws
 from scalingsweep.api.plans import Plan
-from scalingsweep.laws.allocation import Corpus, allocate, fit_corpus, near_best_sizes, overtrain, ways_out
+from scalingsweep.laws.allocation import DataLimit, allocate, fit_corpus, near_best_sizes, overtrain, ways_out
 from scalingsweep.laws.prediction import predict
 from scalingsweep.laws.published import PUBLISHED
 from scalingsweep.laws.surface import Surface
@@ -66,7 +66,7 @@ def plan_run(
     """The FLOPs of a given run and, by a law, its loss. The run is taken as given, whatever its epochs."""
     params, tokens = float(params), float(tokens)
     surface = _surface(law, unique_tokens)
-    corpus = Corpus(unique_tokens, max_epochs) if unique_tokens else None
+    corpus = DataLimit(unique_tokens, max_epochs) if unique_tokens else None
     flops = float(f"{6 * params * tokens:.14g}")  # so that a budget comes back as it was typed
     known: dict[str, object] = {}
     if isinstance(law, Laws) and law.forecast:
@@ -124,7 +124,7 @@ def _best_run(
     flops: float, law: Law, unique_tokens: float | None, max_epochs: float, inference_tokens: float | None
 ) -> Plan:
     surface = _surface(law, unique_tokens)
-    corpus = Corpus(unique_tokens, max_epochs) if unique_tokens else None
+    corpus = DataLimit(unique_tokens, max_epochs) if unique_tokens else None
     if law is None:
         params = math.sqrt(flops / 6 / RULE_OF_THUMB)
         wanted = run = params, RULE_OF_THUMB * params

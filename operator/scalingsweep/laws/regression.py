@@ -23,6 +23,7 @@ _HIGHEST = np.array([3, 6, np.log(2), 25, 3, np.log(4)])
 HELD = 1e9  # a prior this stiff holds its coefficient still
 
 _MAX_STEPS = 200
+_TOLERANCE = 1e-9  # a fit ends when its next step promises less than this share of the objective
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,34 @@ class Logs:
     flops: Array
     params: Array
     loss: Array
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Adds stiffness x (coefficient - centre)^2 / 2 to the objective, for each coefficient."""
+
+    centre: Array
+    stiffness: Array
+
+    def pulling(self, coefficient: int, centre: float, stiffness: float) -> "Prior":
+        """With that centre, and that much stiffer."""
+        chosen = np.arange(len(self.centre)) == coefficient
+        return Prior(np.where(chosen, centre, self.centre), self.stiffness + chosen * stiffness)
+
+    def holding(self, coefficient: int, value: float) -> "Prior":
+        chosen = np.arange(len(self.centre)) == coefficient
+        return Prior(np.where(chosen, value, self.centre), np.where(chosen, HELD, self.stiffness))
+
+    def without_valley(self) -> "Prior":
+        """Holds the valley's three coefficients at their centres, for runs that say nothing of it."""
+        return Prior(self.centre, np.where(np.arange(len(self.centre)) >= LOG_SIZE, HELD, self.stiffness))
+
+    def scaled(self, factor: float) -> "Prior":
+        """What is held stays held."""
+        return Prior(self.centre, np.where(self.stiffness >= HELD, HELD, factor * self.stiffness))
+
+
+NO_PRIOR = Prior(np.zeros(6), np.zeros(6))
 
 
 def evaluate(coefficients: Array, flops: Array, params: Array) -> tuple[Array, Array]:
@@ -62,51 +91,59 @@ def evaluate(coefficients: Array, flops: Array, params: Array) -> tuple[Array, A
     return np.log(loss), derivatives
 
 
+def evaluate_one(coefficients: Array, flops: Array, params: Array) -> tuple[Array, Array]:
+    """The same for one fit: [run], and [coefficient, run]."""
+    fitted, derivatives = evaluate(coefficients[None], flops, params)
+    return fitted[0], derivatives[0]
+
+
 def huber(residuals: Array, delta: float = HUBER_DELTA) -> Array:
     size = np.abs(residuals)
     inner = np.minimum(size, delta)
     return inner * (size - inner / 2)
 
 
-def descend(
-    logs: Logs,
-    starts: Array,
-    weights: Array,
-    centre: Array,
-    stiffness: Array,
-    *,
-    delta: float = HUBER_DELTA,
-    tolerance: float = 1e-9,
+def best_fit(
+    logs: Logs, starts: Array, weights: Array, prior: Prior, *, delta: float, tolerance: float = _TOLERANCE
+) -> tuple[Array, float]:
+    """The coefficients with the lowest objective that any of the starts leads to, and that objective."""
+    fits, objectives = gauss_newton(logs, starts, weights, prior, delta=delta, tolerance=tolerance)
+    return fits[objectives.argmin()], float(objectives.min())
+
+
+def gauss_newton(
+    logs: Logs, starts: Array, weights: Array, prior: Prior, *, delta: float, tolerance: float = _TOLERANCE
 ) -> tuple[Array, Array]:
-    """Minimises sum(weights x huber) + sum(stiffness (x - centre)^2) / 2 from each start.
+    """Minimises sum(weights x huber) plus the prior from each start, with Levenberg-Marquardt damping.
 
     `weights` is one row for all starts or a row for each. Returns the coefficients and objectives.
     """
+    centre, stiffness = prior.centre, prior.stiffness
     best = np.clip(np.where(stiffness >= HELD, centre, starts), _LOWEST, _HIGHEST)
     weights = np.broadcast_to(weights, (len(best), len(logs.loss)))
 
     def measure(trial: Array, weights: Array) -> tuple[Array, Array, Array]:
         fitted, derivatives = evaluate(trial, logs.flops, logs.params)
         residuals = fitted - logs.loss
-        prior = (trial - centre) ** 2 @ stiffness / 2
-        return (weights * huber(residuals, delta)).sum(axis=1) + prior, residuals, derivatives
+        penalty = (trial - centre) ** 2 @ stiffness / 2
+        return (weights * huber(residuals, delta)).sum(axis=1) + penalty, residuals, derivatives
 
     objectives, residuals, derivatives = measure(best, weights)
     moving = np.arange(len(best))
-    caution = np.ones(len(best))
+    damping = np.ones(len(best))
     for _ in range(_MAX_STEPS):
         here = best[moving]
         gradient = (derivatives @ (weights * np.clip(residuals, -delta, delta))[:, :, None])[:, :, 0]
         gradient += stiffness * (here - centre)
-        # At a caution of 1 this is reweighted least squares, which is safe but slow. Towards 0 it is
+        # At a damping of 1 this is reweighted least squares, which is safe but slow. Towards 0 it is
         # Newton's method, in which outliers have no curvature. Above 1 it is damped as well.
         size = np.maximum(np.abs(residuals), delta)
-        curvature = weights * np.where(size > delta, np.minimum(caution, 1)[:, None] * delta / size, 1)
+        curvature = weights * np.where(size > delta, np.minimum(damping, 1)[:, None] * delta / size, 1)
         hessian = (derivatives * curvature[:, None]) @ derivatives.transpose(0, 2, 1)
         at_bound = ((here <= _LOWEST) & (gradient > 0)) | ((here >= _HIGHEST) & (gradient < 0))
-        damping = 1e-7 * caution**2 * curvature.sum(axis=1) + 1e-14
+        ridge = 1e-7 * damping**2 * curvature.sum(axis=1) + 1e-14
         hessian[:, range(6), range(6)] *= 1 + 1e-12  # never singular, however steep the slopes
-        hessian[:, range(6), range(6)] += stiffness + HELD * at_bound + damping[:, None]
+        hessian[:, range(6), range(6)] += stiffness + HELD * at_bound + ridge[:, None]
         step = np.linalg.solve(hessian, -gradient[:, :, None])[:, :, 0]
         promised = -(step * gradient).sum(axis=1)
         step /= np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)
@@ -115,10 +152,10 @@ def descend(
         better = reached < objectives[moving]
         best[moving[better]], objectives[moving[better]] = trial[better], reached[better]
         residuals[better], derivatives[better] = trial_residuals[better], trial_derivatives[better]
-        caution = np.where(better, np.maximum(caution / 3, 1e-4), caution * 4)
-        going = (promised > tolerance * objectives[moving] + 1e-20) & (caution < 1e6)
+        damping = np.where(better, np.maximum(damping / 3, 1e-4), damping * 4)
+        going = (promised > tolerance * objectives[moving] + 1e-20) & (damping < 1e6)
         if not going.all():
-            moving, caution, weights = moving[going], caution[going], weights[going]
+            moving, damping, weights = moving[going], damping[going], weights[going]
             residuals, derivatives = residuals[going], derivatives[going]
         if not len(moving):
             break

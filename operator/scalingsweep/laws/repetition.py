@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from scalingsweep.api.laws import RepetitionLaw
-from scalingsweep.laws.forecaster import fit_freely, fit_surface
+from scalingsweep.laws.forecaster import fit_surface, fit_unweighted
 from scalingsweep.laws.regression import HUBER_DELTA, Array, huber
 from scalingsweep.laws.sample import Sample
 from scalingsweep.laws.support import FEW_EPOCHS, find_line, why_no_forecast
@@ -70,7 +70,7 @@ def _fit_base(sample: Sample) -> Surface | None:
     for most_epochs in 1.1, FEW_EPOCHS:
         runs = _discount_tokens(sample[sample.epochs <= most_epochs])
         if why_no_forecast(runs) is None and find_line(runs) is None:
-            return runs.surface(fit_freely(runs.logs))
+            return runs.surface(fit_unweighted(runs.logs))
     # One size at several lengths still says what more fresh tokens would have bought.
     fresh = sample[sample.epochs <= 1.1]
     line = why_no_forecast(fresh) is None and find_line(fresh)

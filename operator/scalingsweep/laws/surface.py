@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+from scalingsweep.api.flops import tokens_for, training_flops
 from scalingsweep.api.laws import ForecastLaw, ParametricLaw, RepetitionLaw
 
 # Muennighoff et al., arXiv:2305.16264.
@@ -40,9 +41,15 @@ class Surface:
     @classmethod
     def of_parametric(cls, law: ParametricLaw, repetition: RepetitionLaw | None = None) -> Self:
         flops, p = 6e18, law.beta / (law.alpha + law.beta)
-        params = (law.alpha * law.A / (law.beta * law.B)) ** (1 / (law.alpha + law.beta)) * (flops / 6) ** p
+        balance = (law.alpha * law.A / (law.beta * law.B)) ** (1 / (law.alpha + law.beta))
+        params = balance * tokens_for(flops, params=1) ** p
         rest = law.A / params**law.alpha / p
         return cls(law.E, rest, law.alpha * p, flops, params, p, 1, repetition or PUBLISHED_REPETITION)
+
+    @property
+    def tokens(self) -> float:
+        """Of the best run at `flops`."""
+        return tokens_for(self.flops, self.params)
 
     def best_params(self, flops: float) -> float:
         """The compute-optimal size, given all the fresh data that it wants."""
@@ -54,11 +61,11 @@ class Surface:
     def suited_params(self, tokens: float) -> float:
         """The size for which `tokens` is the compute-optimal length."""
         p = min(max(self.params_exponent, 0.05), 0.95)
-        return self.params * math.pow(6 * self.params * tokens / self.flops, p / (1 - p))
+        return self.params * math.pow(tokens / self.tokens, p / (1 - p))
 
     def loss(self, params: float, tokens: float, unique_tokens: float | None = None) -> float:
         params, tokens = self.as_fresh(params, tokens, unique_tokens or tokens)
-        flops = 6 * params * tokens
+        flops = training_flops(params, tokens)
         return self.E + (self.best_loss(flops) - self.E) * self._wall(params / self.best_params(flops))
 
     def as_fresh(self, params: float, tokens: float, unique_tokens: float) -> tuple[float, float]:
