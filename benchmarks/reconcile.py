@@ -19,19 +19,21 @@ from pathlib import Path
 from statistics import quantiles
 from urllib.request import urlopen
 
+from tests.client.kube import Kube, Namespace
+from tests.client.prometheus import free_port
+
 from scalingsweep.api.contract import RUN_VARIABLE, Result
 from scalingsweep.api.status import Status
 from scalingsweep.api.sweep import PLURAL, ScalingSweep
 from scalingsweep.controller import names
-from scalingsweep.controller.cluster import PREFIXES, connect
-from scalingsweep.controller.jobs import JobDefaults, job_for
-from scalingsweep.controller.launcher import CALLS_AT_ONCE
+from scalingsweep.controller.client import PREFIXES, connect
+from scalingsweep.controller.job_control import CALLS_AT_ONCE
+from scalingsweep.controller.jobs import job_for
+from scalingsweep.controller.pod_template import JobDefaults
 from scalingsweep.controller.records import config_map_for, event_for
 from scalingsweep.planning.decide import decide
 from scalingsweep.planning.events import SweepEvent
 from scalingsweep.planning.observations import Observations
-from tests.cluster.kube import Kube, Namespace
-from tests.cluster.prometheus import free_port
 from tests.law_trainer import law
 from tests.sweeps import COMMAND, manifest, until
 
@@ -54,15 +56,15 @@ def sweep_of(name, budgets, parallelism):
     return manifest(name, budgets=flops, trainer=trainer, **fields)
 
 
-async def watch(cluster, plural, namespace):
+async def watch(client, plural, namespace):
     path = f"{PREFIXES.get(plural, '/api/v1')}/namespaces/{namespace}/{plural}"
-    version = (await cluster.call("GET", plural, namespace))["metadata"]["resourceVersion"]
+    version = (await client.call("GET", plural, namespace))["metadata"]["resourceVersion"]
     while True:  # the server ends a watch whose reader falls behind
         query = [("watch", "true"), ("resourceVersion", version), ("allowWatchBookmarks", "true")]
-        request = await cluster.client.param_serialize(
+        request = await client.transport.param_serialize(
             "GET", path, query_params=query, auth_settings=["BearerToken"]
         )
-        response = await cluster.client.call_api(*request, _request_timeout=3600)
+        response = await client.transport.call_api(*request, _request_timeout=3600)
         async for line in response.response.content:
             event = json.loads(line)
             version = event["object"]["metadata"]["resourceVersion"]
@@ -73,11 +75,10 @@ async def watch(cluster, plural, namespace):
 async def bare_loop(namespace):
     """For each run that ends: a ConfigMap, the status, the next Job, a deletion and an Event."""
 
-    async def serve(cluster, body, ended):
+    async def serve(client, body, ended):
         sweep, now = ScalingSweep.model_validate(body), datetime.now(UTC)
-        sweep = sweep.model_copy(
-            update={"status": decide(sweep.spec, Status(), Observations(now, (), "image")).status}
-        )
+        status = decide(sweep.spec, Status(), Observations(now, (), "image")).status
+        sweep = ScalingSweep.model_validate(body | {"status": status})
         resource = {key: body[key] for key in ("apiVersion", "kind", "metadata")} | {
             "status": sweep.status.to_dict()
         }
@@ -87,11 +88,11 @@ async def bare_loop(namespace):
         async def create(run):
             async with turns:
                 job = job_for(sweep, run, JobDefaults("image"), False)
-                await cluster.call("POST", "jobs", namespace, body=job, fieldValidation="Strict")
+                await client.call("POST", "jobs", namespace, body=job, fieldValidation="Strict")
 
         async def step(count):
             path = f"{sweep.metadata.name}/status"
-            stored = await cluster.call("PUT", PLURAL, namespace, path, resource, metadata_only=True)
+            stored = await client.call("PUT", PLURAL, namespace, path, resource, metadata_only=True)
             resource["metadata"] = {key: stored["metadata"][key] for key in ("name", "resourceVersion")}
             await asyncio.gather(*(create(waiting.popleft()) for _ in range(min(count, len(waiting)))))
 
@@ -99,24 +100,24 @@ async def bare_loop(namespace):
         result, options = Result(params=1, tokens=1, loss=1), {"propagationPolicy": "Background"}
         while runs := [await ended.get(), *(ended.get_nowait() for _ in range(ended.qsize()))]:
             maps = (config_map_for(sweep.metadata, run, result) for run in runs)
-            await asyncio.gather(*(cluster.ensure("configmaps", namespace, each) for each in maps))
+            await asyncio.gather(*(client.ensure("configmaps", namespace, each) for each in maps))
             for run in runs:
                 rows[run] |= {"state": "Succeeded", "loss": 1.2345678901234}
             await step(len(runs))
             jobs = (f"{names.prefix_of(sweep.metadata)}-{run}" for run in runs)
-            await asyncio.gather(*(cluster.call("DELETE", "jobs", namespace, job, options) for job in jobs))
+            await asyncio.gather(*(client.call("DELETE", "jobs", namespace, job, options) for job in jobs))
             events = (event_for(sweep.metadata, SweepEvent("RunSucceeded", run), now) for run in runs)
-            await asyncio.gather(*(cluster.ensure("events", namespace, each) for each in events))
+            await asyncio.gather(*(client.ensure("events", namespace, each) for each in events))
 
-    async def follow_sweeps(cluster, group):
-        async for kind, body in watch(cluster, PLURAL, namespace):
+    async def follow_sweeps(client, group):
+        async for kind, body in watch(client, PLURAL, namespace):
             if kind == "ADDED":
-                group.create_task(serve(cluster, body, queues[body["metadata"]["name"]]))
+                group.create_task(serve(client, body, queues[body["metadata"]["name"]]))
 
     queues, seen = defaultdict(asyncio.Queue), set()
-    async with connect(KUBECONFIG, None) as cluster, asyncio.TaskGroup() as group:
-        group.create_task(follow_sweeps(cluster, group))
-        async for _, pod in watch(cluster, "pods", namespace):
+    async with connect(KUBECONFIG, None) as client, asyncio.TaskGroup() as group:
+        group.create_task(follow_sweeps(client, group))
+        async for _, pod in watch(client, "pods", namespace):
             if pod["status"]["phase"] == "Succeeded" and pod["metadata"]["uid"] not in seen:
                 seen.add(pod["metadata"]["uid"])
                 labels = pod["metadata"]["labels"]
@@ -131,7 +132,7 @@ async def measure(namespace, at_the_end, sweeps, budgets, parallelism, seconds):
     """Seconds from each run's end to its sweep's next Job, and Jobs created a second."""
     ends, delays, created, chance = defaultdict(deque), [], [], random.Random(0)
 
-    async def end(cluster, pod):
+    async def end(client, pod):
         await asyncio.sleep(seconds * chance.uniform(0.5, 1.5))
         run = json.loads(
             next(
@@ -151,25 +152,25 @@ async def measure(namespace, at_the_end, sweeps, budgets, parallelism, seconds):
         pod["status"] |= {"phase": "Succeeded", "containerStatuses": [container]}
         del pod["metadata"]["resourceVersion"]
         ends[run["sweep"]].append(time.monotonic())
-        await cluster.call(
+        await client.call(
             "PUT", "pods", namespace, f"{pod['metadata']['name']}/status", pod, metadata_only=True
         )
 
-    async def play_kubelet(cluster, group):
-        async for kind, pod in watch(cluster, "pods", namespace):
+    async def play_kubelet(client, group):
+        async for kind, pod in watch(client, "pods", namespace):
             if kind == "ADDED" and seconds:
-                group.create_task(end(cluster, pod))
+                group.create_task(end(client, pod))
 
-    async def apply(cluster):
+    async def apply(client):
         await asyncio.sleep(1)  # for the watches to start
         for index in range(sweeps):
-            await cluster.ensure(PLURAL, namespace, sweep_of(f"s{index}", budgets, parallelism))
+            await client.ensure(PLURAL, namespace, sweep_of(f"s{index}", budgets, parallelism))
             await asyncio.sleep((seconds or 0) / sweeps)
 
-    async with connect(KUBECONFIG, None) as cluster, asyncio.TaskGroup() as group:
-        kubelet = group.create_task(play_kubelet(cluster, group))
-        group.create_task(apply(cluster))
-        async for kind, job in watch(cluster, "jobs", namespace):
+    async with connect(KUBECONFIG, None) as client, asyncio.TaskGroup() as group:
+        kubelet = group.create_task(play_kubelet(client, group))
+        group.create_task(apply(client))
+        async for kind, job in watch(client, "jobs", namespace):
             if kind == "ADDED":
                 created.append(time.monotonic())
                 if waiting := ends[job["metadata"]["labels"][names.SWEEP_LABEL]]:

@@ -7,7 +7,7 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
-from scalingsweep.controller.cluster import PREFIXES
+from scalingsweep.controller.client import PREFIXES
 from scalingsweep.controller.merge import merge
 from tests import sweeps
 from tests.sweeps import ROOT, until

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from scalingsweep.api.sweep import ScalingSweep
-from scalingsweep.controller.jobs import JobDefaults, job_for
+from scalingsweep.controller.jobs import job_for
 from scalingsweep.controller.merge import merge
+from scalingsweep.controller.pod_template import JobDefaults
 from tests.simulator import simulate
 from tests.sweeps import manifest
 

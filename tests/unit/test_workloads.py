@@ -8,7 +8,7 @@ import pytest
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.status import State, Status, Task
 from scalingsweep.controller import names
-from scalingsweep.controller.health import DEAF_SECONDS, STUCK_SECONDS, Health
+from scalingsweep.controller.health import SILENT_SECONDS, STUCK_SECONDS, Health
 from scalingsweep.controller.workloads import Workloads
 from scalingsweep.planning.observations import Stage
 from tests.simulator import NOW
@@ -112,10 +112,10 @@ def test_the_probe_notices_a_deaf_watch_and_a_stuck_reconcile(monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 0)
     health = Health()
     health.expect("jobs", 7)
-    health.hear("jobs", 6)
+    health.delivered("jobs", 6)
     assert health.problem(1) is None
-    assert "jobs" in health.problem(DEAF_SECONDS + 1)
-    health.hear("jobs", 7)
+    assert "jobs" in health.problem(SILENT_SECONDS + 1)
+    health.delivered("jobs", 7)
     with health.working():
         assert "reconcile" in health.problem(STUCK_SECONDS + 1)
     assert health.problem(1e9) is None

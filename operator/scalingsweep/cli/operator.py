@@ -39,7 +39,7 @@ def operator(
     import logging
     import sys
 
-    from scalingsweep.controller.jobs import JobDefaults
+    from scalingsweep.controller.pod_template import JobDefaults
     from scalingsweep.controller.process import Options, operate
 
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")

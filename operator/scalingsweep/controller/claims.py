@@ -4,26 +4,28 @@ from dataclasses import dataclass
 
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import DEFAULT_PARALLELISM, Spec
-from scalingsweep.controller.cluster import Cluster
+from scalingsweep.controller.client import Client
 
 
 @dataclass(frozen=True)
-class Claims:
+class ClaimCheck:
     reason: Reason | None = None
     detail: str = ""
     one_node: bool = False  # a claim can be mounted on one node only, so the pods must share it
 
 
-async def check_claims(cluster: Cluster, namespace: str, spec: Spec) -> Claims:
+async def check_claims(client: Client, namespace: str, spec: Spec) -> ClaimCheck:
     nodes = max(tier.nodes for tier in spec.trainer.all_tiers)
     pods = nodes * (spec.parallelism or DEFAULT_PARALLELISM)
     one_node = False
     for field, name in ("data", spec.data.claim_name), ("storage", spec.storage.claim_name):
         if name is None:
             continue
-        claim = await cluster.find("persistentvolumeclaims", namespace, name)
+        claim = await client.find("persistentvolumeclaims", namespace, name)
         if claim is None:
-            return Claims(Reason.CLAIM_MISSING, f"spec.{field}.claimName: there is no claim named {name}.")
+            return ClaimCheck(
+                Reason.CLAIM_MISSING, f"spec.{field}.claimName: there is no claim named {name}."
+            )
         modes = set(claim["spec"]["accessModes"])
         if "ReadWriteMany" in modes or (field == "data" and "ReadOnlyMany" in modes):
             continue
@@ -37,5 +39,5 @@ async def check_claims(cluster: Cluster, namespace: str, spec: Spec) -> Claims:
             one_node = True
             continue
         detail = f"spec.{field}.claimName: {name} is {', '.join(sorted(modes))}, so it can't {need}."
-        return Claims(Reason.CLAIM_UNUSABLE, detail)
-    return Claims(one_node=one_node)
+        return ClaimCheck(Reason.CLAIM_UNUSABLE, detail)
+    return ClaimCheck(one_node=one_node)

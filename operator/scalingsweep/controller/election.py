@@ -6,12 +6,12 @@ The client library's own election fails on creating a Lease, and ends when a con
 import asyncio
 import logging
 import socket
-import time
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from scalingsweep.controller.cluster import TRANSIENT, Cluster, Conflict, Object
+from scalingsweep.controller.client import TRANSIENT, Client, Conflict, Object
+from scalingsweep.controller.clock import monotonic
 
 LEASE_SECONDS = 15
 RETRY_SECONDS = 2
@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class Election:
-    def __init__(self, cluster: Cluster, namespace: str, name: str) -> None:
-        self.cluster, self.namespace, self.name = cluster, namespace, name
+    def __init__(self, client: Client, namespace: str, name: str) -> None:
+        self.client, self.namespace, self.name = client, namespace, name
         self.identity = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
         # Only this process's clock times the Lease, so clocks need not agree.
         self.seen: tuple[str, float] = ("", 0)
@@ -33,15 +33,15 @@ class Election:
         renewed = -float(LEASE_SECONDS)
         try:
             while True:
-                began = time.monotonic()
+                began = monotonic()
                 try:
                     async with asyncio.timeout(CALL_SECONDS):
-                        holds = await self._claim()
+                        holds = await self._try_to_hold()
                     renewed = began
                 except TRANSIENT as error:
                     if not isinstance(error, Conflict):
                         log.warning("can't reach the Lease: %r", error)
-                    holds = leading.is_set() and time.monotonic() - renewed < STEP_DOWN_SECONDS
+                    holds = leading.is_set() and monotonic() - renewed < STEP_DOWN_SECONDS
                 if holds != leading.is_set():
                     log.info("%s %s", self.identity, "leads" if holds else "no longer leads")
                     leading.set() if holds else leading.clear()
@@ -50,24 +50,24 @@ class Election:
             if leading.is_set():  # hand over at once, not when the Lease runs out
                 leading.clear()
                 with suppress(*TRANSIENT):
-                    await asyncio.wait_for(self._claim(release=True), CALL_SECONDS)
+                    await asyncio.wait_for(self._try_to_hold(release=True), CALL_SECONDS)
 
-    async def _claim(self, release: bool = False) -> bool:
+    async def _try_to_hold(self, release: bool = False) -> bool:
         spec: Object = {
             "holderIdentity": None if release else self.identity,
             "leaseDurationSeconds": LEASE_SECONDS,
             "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         }
-        lease = await self.cluster.find("leases", self.namespace, self.name)
+        lease = await self.client.find("leases", self.namespace, self.name)
         if lease is None:
-            await self.cluster.call(
+            await self.client.call(
                 "POST", "leases", self.namespace, body={"metadata": {"name": self.name}, "spec": spec}
             )
             return True
         if (version := lease["metadata"]["resourceVersion"]) != self.seen[0]:
-            self.seen = version, time.monotonic()
+            self.seen = version, monotonic()
         holder = lease["spec"].get("holderIdentity")
-        if holder and holder != self.identity and time.monotonic() - self.seen[1] < LEASE_SECONDS:
+        if holder and holder != self.identity and monotonic() - self.seen[1] < LEASE_SECONDS:
             return False
-        await self.cluster.call("PUT", "leases", self.namespace, self.name, lease | {"spec": spec})
+        await self.client.call("PUT", "leases", self.namespace, self.name, lease | {"spec": spec})
         return True

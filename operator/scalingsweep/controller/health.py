@@ -1,4 +1,4 @@
-"""Whether the operator is making progress. A process that answers may still be stuck or deaf."""
+"""Whether the operator is making progress. A process that answers may still be stuck, or its watch dead."""
 
 import time
 from collections import defaultdict
@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 STUCK_SECONDS = 600
-DEAF_SECONDS = 180  # well past the time-outs that renew a silent watch
+SILENT_SECONDS = 180  # well past the time-outs that renew a silent watch
 
 
 class Health:
     def __init__(self) -> None:
         self.busy_since: dict[object, float] = {}
-        self.heard: dict[str, int] = defaultdict(int)
+        self.latest: dict[str, int] = defaultdict(int)
         self.awaited: dict[str, tuple[int, float]] = {}
 
     @contextmanager
@@ -26,16 +26,16 @@ class Health:
 
     def expect(self, plural: str, version: int) -> None:
         """A list has shown this resource version, so the watch must come to it too."""
-        if version > self.heard[plural]:
+        if version > self.latest[plural]:
             self.awaited.setdefault(plural, (version, time.monotonic()))
 
-    def hear(self, plural: str, version: int) -> None:
-        self.heard[plural] = max(self.heard[plural], version)
+    def delivered(self, plural: str, version: int) -> None:
+        self.latest[plural] = max(self.latest[plural], version)
         if plural in self.awaited and version >= self.awaited[plural][0]:
             del self.awaited[plural]
 
     def problem(self, now: float) -> str | None:
         if any(now - since > STUCK_SECONDS for since in self.busy_since.values()):
             return f"a reconcile has taken more than {STUCK_SECONDS} s"
-        deaf = (plural for plural, (_, since) in self.awaited.items() if now - since > DEAF_SECONDS)
-        return next((f"the watch on {plural} delivers nothing" for plural in deaf), None)
+        silent = (plural for plural, (_, since) in self.awaited.items() if now - since > SILENT_SECONDS)
+        return next((f"the watch on {plural} delivers nothing" for plural in silent), None)

@@ -1,7 +1,7 @@
 """The names, labels and owner of everything that a sweep creates."""
 
 from scalingsweep.api.sweep import API_VERSION, GROUP, KIND, Metadata
-from scalingsweep.controller.cluster import Object
+from scalingsweep.controller.client import Object
 
 SWEEP_LABEL = f"{GROUP}/sweep"
 UID_LABEL = f"{GROUP}/sweep-uid"
@@ -14,6 +14,10 @@ TRAINER_CONTAINER = "trainer"
 def prefix_of(sweep: Metadata) -> str:
     """Short and free of dots, for Job names. The UID keeps it apart from every other sweep's."""
     return f"{sweep.name[:20].replace('.', '-').rstrip('-')}-{(sweep.uid or '')[:8]}"
+
+
+def service_of(sweep: Metadata) -> str:
+    return f"sweep-{prefix_of(sweep)}"
 
 
 def selector_of(sweep: Metadata) -> dict[str, str]:

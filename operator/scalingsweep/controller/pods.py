@@ -7,7 +7,7 @@ from typing import Self
 from scalingsweep.api.contract import INTERRUPTED_EXIT_CODE
 from scalingsweep.api.reasons import Reason
 from scalingsweep.controller import names
-from scalingsweep.controller.cluster import Object
+from scalingsweep.controller.client import Object
 from scalingsweep.planning.observations import Attempt, Stage, crash
 
 IMAGE_FAULTS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
@@ -23,10 +23,10 @@ class Pod:
     job_uid: str
     created: datetime
     ended: str  # when its last container did, in a form that sorts
-    leads: bool  # it is the one that writes the result
+    rank_zero: bool  # it is the one that writes the result
     scheduled: bool
     disrupted: bool  # evicted or pre-empted
-    due_to_end: datetime | None  # it has been deleted, and this is the end of its grace period
+    deletion_timestamp: datetime | None  # it has been deleted, and this is the end of its grace period
     image_id: str | None  # the trainer's, once it has started
     attempt: Attempt
 
@@ -41,7 +41,7 @@ class Pod:
         if before and not before.attempt.live:
             # Deleting a pod that has ended doesn't change how it ended.
             attempt, disrupted = before.attempt, before.disrupted
-        elif not attempt.live and (disrupted or (deleted and (before is None or before.due_to_end))):
+        elif not attempt.live and (disrupted or (deleted and (before is None or before.deletion_timestamp))):
             # Whatever it did after SIGTERM, it did not get to its end.
             attempt = replace(attempt, stage=Stage.INTERRUPTED, reason=None, detail="")
         return cls(
@@ -53,10 +53,10 @@ class Pod:
                 (state.get("terminated", {}).get("finishedAt") or "" for state in _states(status).values()),
                 default="",
             ),
-            leads=labels.get("batch.kubernetes.io/job-completion-index", "0") == "0",
+            rank_zero=labels.get("batch.kubernetes.io/job-completion-index", "0") == "0",
             scheduled="nodeName" in body["spec"],
             disrupted=disrupted,
-            due_to_end=datetime.fromisoformat(deleted) if deleted else None,
+            deletion_timestamp=datetime.fromisoformat(deleted) if deleted else None,
             # The runtime may name the image otherwise once its tag has moved on.
             image_id=(before and before.image_id) or _image_id(body),
             attempt=attempt,

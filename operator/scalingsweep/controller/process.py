@@ -10,11 +10,12 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_lates
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.sweep import PLURAL
-from scalingsweep.controller.cluster import TRANSIENT, Missing, connect
+from scalingsweep.controller.client import TRANSIENT, NotFound, connect
+from scalingsweep.controller.dispatcher import Dispatcher
 from scalingsweep.controller.election import Election
-from scalingsweep.controller.jobs import JobDefaults
 from scalingsweep.controller.metrics import LEADER, SweepCollector
-from scalingsweep.controller.reconciler import Context
+from scalingsweep.controller.pod_template import JobDefaults
+from scalingsweep.controller.replica import Replica
 from scalingsweep.controller.watches import Watches
 
 
@@ -31,41 +32,41 @@ class Options:
 
 
 async def operate(options: Options) -> None:
-    async with connect(options.kubeconfig, options.context) as cluster:
+    async with connect(options.kubeconfig, options.context) as client:
         try:
-            await cluster.call("GET", PLURAL, options.namespace, metadata_only=True, limit="1")
-        except Missing:
+            await client.call("GET", PLURAL, options.namespace, metadata_only=True, limit="1")
+        except NotFound:
             raise UserError(
                 "the cluster has no ScalingSweep type: apply manifests/install/crd.yaml"
             ) from None
         except TRANSIENT as error:
             raise UserError(f"can't list sweeps: {error}") from None
-        context = Context(cluster, options.defaults)
-        watches = Watches(context, options.namespace)
-        server = await _serve(watches, options)
-        election = Election(cluster, options.lease_namespace, options.lease_name)
+        replica = Replica(client, options.defaults)
+        dispatcher = Dispatcher(replica, options.namespace)
+        server = await _serve(dispatcher, options)
+        election = Election(client, options.lease_namespace, options.lease_name)
         try:
             async with asyncio.TaskGroup() as group:
                 chores = [
-                    group.create_task(election.campaign(context.leading)),
-                    group.create_task(watches.audit()),
+                    group.create_task(election.campaign(replica.leading)),
+                    group.create_task(dispatcher.resync_periodically()),
                 ]
-                await watches.watch()
+                await Watches(dispatcher).watch()
                 for chore in chores:
                     chore.cancel()
         finally:
             await server.cleanup()
 
 
-async def _serve(watches: Watches, options: Options) -> web.AppRunner:
-    context = watches.context
-    LEADER.set_function(context.leading.is_set)
+async def _serve(dispatcher: Dispatcher, options: Options) -> web.AppRunner:
+    replica = dispatcher.replica
+    LEADER.set_function(replica.leading.is_set)
     REGISTRY.register(
         SweepCollector(
             lambda: [
                 (each.metadata, each.status)
-                for each in list(watches.reconcilers.values())
-                if context.leading.is_set() and each.spec and not each.deleting
+                for each in list(dispatcher.reconcilers.values())
+                if replica.leading.is_set() and each.spec and not each.deleting
             ]
         )
     )
@@ -75,7 +76,7 @@ async def _serve(watches: Watches, options: Options) -> web.AppRunner:
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def health(_: web.Request) -> web.Response:
-        problem = context.health.problem(time.monotonic())
+        problem = replica.health.problem(time.monotonic())
         return web.Response(text=problem or "ok", status=503 if problem else 200)
 
     application = web.Application()

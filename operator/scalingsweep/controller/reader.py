@@ -9,7 +9,7 @@ from scalingsweep.api.base import UserError
 from scalingsweep.api.contract import Result
 from scalingsweep.api.sweep import PLURAL, ScalingSweep
 from scalingsweep.controller import records
-from scalingsweep.controller.cluster import TRANSIENT, Cluster, Refused, connect, default_namespace
+from scalingsweep.controller.client import TRANSIENT, ApiError, Client, connect, default_namespace
 
 FOLLOW_SECONDS = 2
 
@@ -25,10 +25,10 @@ class Reader:
         """The sweep and its whole results."""
 
         async def read() -> tuple[ScalingSweep, dict[str, Result]]:
-            async with connect(self.kubeconfig, self.context) as cluster:
-                sweep = await self._first(cluster)
+            async with connect(self.kubeconfig, self.context) as client:
+                sweep = await self._first(client)
                 try:
-                    return sweep, await records.read_results(cluster, sweep.metadata)
+                    return sweep, await records.read_results(client, sweep.metadata)
                 except TRANSIENT as error:
                     raise UserError(f"can't read the results of {self.name}: {error}") from None
 
@@ -38,25 +38,25 @@ class Reader:
         """Reads the sweep again and again, for as long as `goes_on` says."""
 
         async def follow() -> ScalingSweep:
-            async with connect(self.kubeconfig, self.context) as cluster:
-                sweep = await self._first(cluster)
+            async with connect(self.kubeconfig, self.context) as client:
+                sweep = await self._first(client)
                 while goes_on(sweep):
                     await asyncio.sleep(FOLLOW_SECONDS)
                     try:
-                        sweep = await self._get(cluster, sweep.metadata.namespace)
+                        sweep = await self._get(client, sweep.metadata.namespace)
                     except TRANSIENT as error:
-                        if isinstance(error, Refused) and error.code in (401, 403, 404):
+                        if isinstance(error, ApiError) and error.code in (401, 403, 404):
                             raise UserError(str(error)) from None
                 return sweep
 
         return asyncio.run(follow())
 
-    async def _first(self, cluster: Cluster) -> ScalingSweep:
+    async def _first(self, client: Client) -> ScalingSweep:
         namespace = self.namespace or default_namespace(self.kubeconfig, self.context)
         try:
-            return await self._get(cluster, namespace)
+            return await self._get(client, namespace)
         except TRANSIENT as error:
             raise UserError(f"can't read sweep {self.name} in namespace {namespace}: {error}") from None
 
-    async def _get(self, cluster: Cluster, namespace: str | None) -> ScalingSweep:
-        return ScalingSweep.model_validate(await cluster.call("GET", PLURAL, namespace, self.name))
+    async def _get(self, client: Client, namespace: str | None) -> ScalingSweep:
+        return ScalingSweep.model_validate(await client.call("GET", PLURAL, namespace, self.name))

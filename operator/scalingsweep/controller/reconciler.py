@@ -3,11 +3,8 @@
 import asyncio
 import logging
 import random
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 
 from pydantic import ValidationError
 
@@ -18,40 +15,30 @@ from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Phase, State, Status
 from scalingsweep.api.sweep import API_VERSION, KIND, PLURAL, Metadata, ScalingSweep
 from scalingsweep.controller import names
-from scalingsweep.controller.cluster import TRANSIENT, Cluster, Conflict, Missing, Object, Refused, version_of
-from scalingsweep.controller.health import Health
-from scalingsweep.controller.jobs import JobDefaults, placement_of
-from scalingsweep.controller.launcher import Launcher
+from scalingsweep.controller.client import TRANSIENT, ApiError, Conflict, NotFound, Object, version_of
+from scalingsweep.controller.clock import monotonic
+from scalingsweep.controller.job_control import JobControl
+from scalingsweep.controller.jobs import placement_of
 from scalingsweep.controller.metrics import RECONCILE_ERRORS, RECONCILE_SECONDS
 from scalingsweep.controller.records import config_map_for, event_for
+from scalingsweep.controller.replica import Replica
+from scalingsweep.controller.warning_events import read_warnings
 from scalingsweep.controller.workloads import Workloads
 from scalingsweep.planning.decide import decide
 from scalingsweep.planning.events import SweepEvent, events_between
 from scalingsweep.planning.observations import Decision, Observations, Stage
 from scalingsweep.planning.summary import Halt, with_conditions
 
-POLL_SECONDS = 4  # while a run waits: its obstacle or its time-out comes with no watch event
-REFRESH_SECONDS = 60  # while a run is under way: a watch can miss a deletion
+POLL_SECONDS = 4  # while a run waits: a Warning Event or its time-out comes with no watch event
+RELIST_SECONDS = 60  # while a run is under way: a watch can miss a deletion
 MAX_BACKOFF_SECONDS = 15
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Context:
-    """What all reconcilers share."""
-
-    cluster: Cluster
-    defaults: JobDefaults
-    health: Health = field(default_factory=Health)
-    leading: asyncio.Event = field(default_factory=asyncio.Event)
-    # Fits queue up apart, so that they never hold up another sweep's next Job.
-    fitting: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
-
-
 class Reconciler:
-    def __init__(self, context: Context, metadata: Metadata) -> None:
-        self.context, self.cluster, self.metadata = context, context.cluster, metadata
+    def __init__(self, replica: Replica, metadata: Metadata) -> None:
+        self.replica, self.client, self.metadata = replica, replica.client, metadata
         self.namespace = metadata.namespace or ""
         self.version = 0
         self.body: Object | None = None  # newer than `spec` and `status`, and not parsed yet
@@ -59,9 +46,9 @@ class Reconciler:
         self.status = Status()
         self.deleting = False
         self.workloads = Workloads()
-        self.launcher = Launcher(self.cluster, self.namespace, context.defaults, self.workloads)
-        self.refreshed_at: float | None = None
-        self.polled_at = time.monotonic()
+        self.job_control = JobControl(self.client, self.namespace, replica.defaults, self.workloads)
+        self.listed_at: float | None = None
+        self.polled_at = monotonic()
         self.woken = asyncio.Event()
         self.task = asyncio.create_task(self._work())
 
@@ -74,9 +61,9 @@ class Reconciler:
         if self.workloads.see(plural, body, deleted):
             self.woken.set()
 
-    def distrust(self) -> None:
+    def resync(self) -> None:
         """Reads everything afresh before the next decision."""
-        self.refreshed_at = None
+        self.listed_at = None
         self.woken.set()
 
     async def _work(self) -> None:
@@ -84,16 +71,16 @@ class Reconciler:
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.woken.wait(), pause)
-            await self.context.leading.wait()
+            await self.replica.leading.wait()
             self.woken.clear()
             try:
-                with RECONCILE_SECONDS.time(), self.context.health.working():
+                with RECONCILE_SECONDS.time(), self.replica.health.working():
                     pause = await self._reconcile()
                 failures = 0
             except Exception as error:  # one sweep's trouble stays its own
-                self.distrust()
+                self.resync()
                 failures += 1
-                if not isinstance(error, Conflict | Missing):
+                if not isinstance(error, Conflict | NotFound):
                     RECONCILE_ERRORS.inc()
                     name = f"{self.namespace}/{self.metadata.name}"
                     log.warning("%s: %r", name, error, exc_info=not isinstance(error, TRANSIENT))
@@ -103,45 +90,43 @@ class Reconciler:
 
     async def _reconcile(self) -> float | None:
         """Returns how long until it must look again, if nothing happens."""
-        fresh = self.refreshed_at is None or time.monotonic() - self.refreshed_at >= REFRESH_SECONDS
+        fresh = self.listed_at is None or monotonic() - self.listed_at >= RELIST_SECONDS
         if fresh:
-            await self._refresh()
+            await self._relist()
         self._parse()
         if self.deleting or self.spec is None:
             return None
         version, before = self.version, self.status
         seen = await self._observe()
         decision = await self._decide(seen)
-        await asyncio.gather(*(self._keep(name, result) for name, result in decision.results.items()))
+        await asyncio.gather(*(self._save_result(name, result) for name, result in decision.results.items()))
         if decision.status != before:
-            await self._store(decision.status, version)
+            await self._update_status(decision.status, version)
             self.woken.set()  # what that has cleared away may let more start
         elif (decision.start or decision.stop) and not fresh:
             # Only a write that went through proves the status current. A stale one would redo finished runs.
-            self.distrust()
+            self.resync()
             return None
         try:
             if isinstance(self.spec, Spec):
-                await self.launcher.start(self._sweep(self.spec), decision.start)
-            await self.launcher.stop(decision.stop)
+                await self.job_control.create(self._sweep(self.spec), decision.start)
+            await self.job_control.delete(decision.stop)
         finally:
-            await self._announce(list(events_between(before, decision.status)), seen.now)
+            await self._record_events(list(events_between(before, decision.status)), seen.now)
         self.workloads.forget(self.status)
         if decision.start or decision.stop:
             self.woken.set()
         if any(attempt.stage is Stage.WAITING for attempt in seen.attempts):
             return POLL_SECONDS
         return (
-            REFRESH_SECONDS
-            if seen.attempts or self.status.phase in (Phase.PREPARING, Phase.RUNNING)
-            else None
+            RELIST_SECONDS if seen.attempts or self.status.phase in (Phase.PREPARING, Phase.RUNNING) else None
         )
 
-    async def _refresh(self) -> None:
+    async def _relist(self) -> None:
         known, selector = set(self.workloads.versions), f"{names.UID_LABEL}={self.metadata.uid}"
-        self.refreshed_at = time.monotonic()
-        self.launcher.refusals.clear()
-        body = await self.cluster.find(PLURAL, self.namespace, self.metadata.name)
+        self.listed_at = monotonic()
+        self.job_control.rejected.clear()
+        body = await self.client.find(PLURAL, self.namespace, self.metadata.name)
         if body is None or body["metadata"]["uid"] != self.metadata.uid:
             self.body, self.deleting = None, True
             return
@@ -149,9 +134,9 @@ class Reconciler:
             self.version, self.body = version_of(body), body
         # Jobs first: one that has ended is then never seen without the pod that says how.
         for plural in "jobs", "pods":
-            for item in await self.cluster.select(plural, self.namespace, labelSelector=selector):
+            for item in await self.client.select(plural, self.namespace, labelSelector=selector):
                 self.workloads.see(plural, item)
-                self.context.health.expect(plural, version_of(item))
+                self.replica.health.expect(plural, version_of(item))
                 known.discard(item["metadata"]["uid"])
         for uid in known:
             self.workloads.remove(uid)
@@ -167,7 +152,7 @@ class Reconciler:
         except ValidationError as error:
             self.spec = Halt(Reason.INVALID_SPEC, Reason.INVALID_SPEC.explain(explain(error, "spec")))
         self.body = None
-        self.launcher.refusals.clear()
+        self.job_control.rejected.clear()
 
     def _sweep(self, spec: Spec) -> ScalingSweep:
         return ScalingSweep.model_construct(
@@ -175,17 +160,20 @@ class Reconciler:
         )
 
     async def _observe(self) -> Observations:
-        now = datetime.now(UTC).replace(microsecond=0)
+        now = self.replica.now()
         placement = placement_of(self._sweep(self.spec)) if isinstance(self.spec, Spec) else ""
-        if time.monotonic() - self.polled_at >= POLL_SECONDS:
-            self.polled_at = time.monotonic()
-            self.launcher.refusals.clear()
-            await self.launcher.find_obstacles(self.workloads.attempts(self.status, placement, now), now)
+        if monotonic() - self.polled_at >= POLL_SECONDS:
+            self.polled_at = monotonic()
+            self.job_control.rejected.clear()
+            attempts = self.workloads.attempts(self.status, placement, now)
+            self.workloads.warnings = await read_warnings(
+                self.client, self.namespace, self.workloads, attempts, now
+            )
         if self.workloads.ended_unexplained():
-            await self._refresh()
-        attempts = self.launcher.refusals | self.workloads.attempts(self.status, placement, now)
+            await self._relist()
+        attempts = self.job_control.rejected | self.workloads.attempts(self.status, placement, now)
         return Observations(
-            now, tuple(attempts.values()), self.context.defaults.image, self.metadata.generation
+            now, tuple(attempts.values()), self.replica.defaults.image, self.metadata.generation
         )
 
     async def _decide(self, seen: Observations) -> Decision:
@@ -197,38 +185,36 @@ class Reconciler:
             or any(each.live for each in seen.attempts)
             or any(run.state is State.PENDING for run in runs)
         )
-        executor = None if busy else self.context.fitting
+        executor = None if busy else self.replica.fitting
         return await asyncio.get_running_loop().run_in_executor(
             executor, decide, self.spec, self.status, seen
         )
 
-    async def _keep(self, run: str, result: Result) -> None:
+    async def _save_result(self, run: str, result: Result) -> None:
         try:
-            await self.cluster.ensure(
-                "configmaps", self.namespace, config_map_for(self.metadata, run, result)
-            )
-        except Refused as refusal:
-            if refusal.code != 403:
+            await self.client.ensure("configmaps", self.namespace, config_map_for(self.metadata, run, result))
+        except ApiError as error:
+            if error.code != 403:
                 raise
             # A quota on ConfigMaps costs the run's curve. The status still gets its loss.
-            event = SweepEvent("ResultNotKept", f"{run}: {refusal}", warning=True)
-            await self._announce([event], datetime.now(UTC))
+            event = SweepEvent("ResultNotKept", f"{run}: {error}", warning=True)
+            await self._record_events([event], self.replica.now())
 
-    async def _store(self, status: Status, version: int) -> None:
+    async def _update_status(self, status: Status, version: int) -> None:
         """Fails if anyone has changed the sweep since that version."""
         metadata = {"name": self.metadata.name, "resourceVersion": str(version)}
         body = {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "status": status.to_dict()}
         path = f"{self.metadata.name}/status"
-        stored = await self.cluster.call("PUT", PLURAL, self.namespace, path, body, metadata_only=True)
+        stored = await self.client.call("PUT", PLURAL, self.namespace, path, body, metadata_only=True)
         self.status = status
         if version_of(stored) >= self.version:
             self.version, self.body = version_of(stored), None
 
-    async def _announce(self, events: list[SweepEvent], now: datetime) -> None:
+    async def _record_events(self, events: list[SweepEvent], now: datetime) -> None:
         for event in events:
             log.info("%s/%s: %s", self.namespace, self.metadata.name, event.message)
         writes = (
-            self.cluster.ensure("events", self.namespace, event_for(self.metadata, each, now))
+            self.client.ensure("events", self.namespace, event_for(self.metadata, each, now))
             for each in events
         )
         await asyncio.gather(

@@ -6,7 +6,7 @@ from datetime import datetime
 from scalingsweep.api.contract import RESULT_FILE, Result
 from scalingsweep.api.sweep import API_VERSION, KIND, Metadata
 from scalingsweep.controller import names
-from scalingsweep.controller.cluster import Cluster, Object
+from scalingsweep.controller.client import Client, Object
 from scalingsweep.planning.events import SweepEvent
 
 
@@ -16,8 +16,8 @@ def config_map_for(sweep: Metadata, run: str, result: Result) -> Object:
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True, "data": data}
 
 
-async def read_results(cluster: Cluster, sweep: Metadata) -> dict[str, Result]:
-    maps = await cluster.select("configmaps", sweep.namespace, labelSelector=f"{names.UID_LABEL}={sweep.uid}")
+async def read_results(client: Client, sweep: Metadata) -> dict[str, Result]:
+    maps = await client.select("configmaps", sweep.namespace, labelSelector=f"{names.UID_LABEL}={sweep.uid}")
     return {
         each["metadata"]["labels"][names.RUN_LABEL]: Result.model_validate_json(each["data"][RESULT_FILE])
         for each in maps

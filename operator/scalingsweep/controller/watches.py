@@ -1,25 +1,19 @@
-"""kopf's part: it watches sweeps, Jobs and pods, and each event goes to its sweep's reconciler.
+"""kopf's part: it watches sweeps, Jobs and pods, and hands each event to the dispatcher.
 
 Only event handlers are used. They add no finalizer, so a sweep can be deleted with the operator down.
 """
 
-import asyncio
 import itertools
-import logging
 from typing import Any
 
 import kopf
 
-from scalingsweep.api.sweep import GROUP, PLURAL, VERSION, Metadata
+from scalingsweep.api.sweep import GROUP, PLURAL, VERSION
 from scalingsweep.controller import names
-from scalingsweep.controller.cluster import TRANSIENT, Object, version_of
-from scalingsweep.controller.reconciler import Context, Reconciler
+from scalingsweep.controller.dispatcher import Dispatcher
 
-AUDIT_SECONDS = 60
 WATCH_SECONDS = 25  # a watch that is silently dropped is noticed and renewed a little after this
 RESOURCES = (("batch", "v1", "jobs"), ("", "v1", "pods"))
-
-log = logging.getLogger(__name__)
 
 
 class NoDiffs(kopf.DiffBaseStorage):
@@ -36,20 +30,17 @@ class NoDiffs(kopf.DiffBaseStorage):
 
 
 class Watches:
-    def __init__(self, context: Context, namespace: str | None) -> None:
-        self.context, self.namespace = context, namespace
-        self.reconcilers: dict[str, Reconciler] = {}
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
 
     async def watch(self) -> None:
         """Until SIGTERM or Ctrl-C."""
         registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
         kopf.on.login(registry=registry)(self._log_in)
         kopf.on.cleanup(registry=registry)(self._close)
-        kopf.on.event(GROUP, VERSION, PLURAL, registry=registry)(self._on_sweep)
+        kopf.on.event(GROUP, VERSION, PLURAL, registry=registry, id=PLURAL, param=PLURAL)(self._on_event)
         for group, version, plural in RESOURCES:
-            kopf.on.event(group, version, plural, registry=registry, id=plural, param=plural)(
-                self._on_workload
-            )
+            kopf.on.event(group, version, plural, registry=registry, id=plural, param=plural)(self._on_event)
             settings.watching.label_selectors[group, version, plural] = names.UID_LABEL
         settings.watching.server_timeout = WATCH_SECONDS
         settings.watching.client_timeout = WATCH_SECONDS + 5
@@ -59,59 +50,19 @@ class Watches:
         settings.persistence.diffbase_storage = NoDiffs()
         settings.posting.enabled = False
         settings.scanning.disabled = True
-        scope: Any = {"namespaces": [self.namespace]} if self.namespace else {"clusterwide": True}
+        namespace = self.dispatcher.namespace
+        scope: Any = {"namespaces": [namespace]} if namespace else {"clusterwide": True}
         await kopf.operator(registry=registry, settings=settings, standalone=True, **scope)
 
-    async def audit(self) -> None:
-        """Lists the sweeps now and then, since a watch that has to start over misses deletions."""
-        while True:
-            await asyncio.sleep(AUDIT_SECONDS)
-            known = set(self.reconcilers)
-            try:
-                listed = await self.context.cluster.call("GET", PLURAL, self.namespace, metadata_only=True)
-            except TRANSIENT as error:
-                log.warning("can't list sweeps: %r", error)
-                continue
-            for item in listed["items"] or ():
-                known.discard(item["metadata"]["uid"])
-                self.context.health.expect(PLURAL, version_of(item))
-                if version_of(item) > (reconciler := self._reconciler(item)).version:
-                    reconciler.distrust()
-            for uid in known:
-                self._drop(uid)
+    async def _on_event(self, event: Any, param: Any = None, **_: Any) -> None:
+        self.dispatcher.dispatch(param, event["object"], deleted=event["type"] == "DELETED")
 
     async def _close(self, **_: Any) -> None:
-        for uid in list(self.reconcilers):
-            self._drop(uid)
-
-    def _reconciler(self, body: Object) -> Reconciler:
-        uid = body["metadata"]["uid"]
-        if uid not in self.reconcilers:
-            self.reconcilers[uid] = Reconciler(self.context, Metadata.model_validate(body["metadata"]))
-        return self.reconcilers[uid]
-
-    def _drop(self, uid: str) -> None:
-        if reconciler := self.reconcilers.pop(uid, None):
-            reconciler.task.cancel()
-
-    async def _on_sweep(self, event: Any, **_: Any) -> None:
-        body = event["object"]
-        self.context.health.hear(PLURAL, version_of(body))
-        if event["type"] == "DELETED":
-            self._drop(body["metadata"]["uid"])
-        else:
-            self._reconciler(body).see_sweep(body)
-
-    async def _on_workload(self, event: Any, param: Any = None, **_: Any) -> None:
-        body = event["object"]
-        self.context.health.hear(param, version_of(body))
-        # A reconciler that comes later starts by listing its own.
-        if reconciler := self.reconcilers.get(body["metadata"]["labels"].get(names.UID_LABEL)):
-            reconciler.see_workload(param, body, deleted=event["type"] == "DELETED")
+        self.dispatcher.stop()
 
     async def _log_in(self, **_: Any) -> kopf.ConnectionInfo:
         """kopf calls this again when a token has expired."""
-        configuration = self.context.cluster.client.configuration
+        configuration = self.dispatcher.replica.client.transport.configuration
         header = await configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
         return kopf.ConnectionInfo(
             server=configuration.host,

@@ -8,7 +8,7 @@ from typing import Self
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.status import State, Status
 from scalingsweep.controller import names
-from scalingsweep.controller.cluster import Object, version_of
+from scalingsweep.controller.client import Object, version_of
 from scalingsweep.controller.pods import Pod
 from scalingsweep.planning.observations import Attempt, Interruption, Stage
 
@@ -58,7 +58,7 @@ class Workloads:
         self.pods: dict[str, Pod] = {}
         self.versions: dict[str, int] = {}
         self.deleted: set[str] = set()
-        self.obstacles: dict[str, tuple[Reason, str]] = {}  # by Job UID, from Events
+        self.warnings: dict[str, tuple[Reason, str]] = {}  # by Job UID, from Warning Events
 
     def see(self, plural: str, body: Object, deleted: bool = False) -> bool:
         """Returns whether that may change an attempt."""
@@ -88,7 +88,7 @@ class Workloads:
             for uid, pod in self.pods.items()
             if uid not in self.deleted or (pod.attempt.name, pod.attempt.number) in running
         }
-        self.obstacles = {uid: obstacle for uid, obstacle in self.obstacles.items() if uid in self.jobs}
+        self.warnings = {uid: warning for uid, warning in self.warnings.items() if uid in self.jobs}
 
     def ended_unexplained(self) -> bool:
         """A Job has ended but no pod says how. The pods' watch may only be behind the Jobs'."""
@@ -121,8 +121,8 @@ class Workloads:
             return _interrupted(idle, pods, job.created)
         if attempt is None or (attempt.stage is Stage.WAITING and not attempt.reason):
             queued = (Reason.QUEUED, "Its Job is suspended.") if job.suspended else None
-            obstacle = queued or self.obstacles.get(job.uid)
-            attempt = replace(idle, reason=obstacle[0], detail=obstacle[1]) if obstacle else idle
+            cause = queued or self.warnings.get(job.uid)
+            attempt = replace(idle, reason=cause[0], detail=cause[1]) if cause else idle
         if job.nodes > 1:
             return attempt
         stopped = (pod for pod in pods if pod.attempt.stage is Stage.INTERRUPTED)
@@ -144,27 +144,27 @@ def _image_ids(pods: list[Pod]) -> frozenset[str]:
 
 def _from_pods(pods: list[Pod], now: datetime) -> Attempt | None:
     """None if no pod is at work and none has a result or a failure of its own."""
-    if finished := next((pod for pod in pods if pod.leads and pod.attempt.stage is Stage.FINISHED), None):
+    if finished := next((pod for pod in pods if pod.rank_zero and pod.attempt.stage is Stage.FINISHED), None):
         return finished.attempt
     live = [pod for pod in pods if pod.attempt.live]
     for pod in live:
-        if pod.due_to_end and now > pod.due_to_end + NODE_LOST_AFTER:
+        if pod.deletion_timestamp and now > pod.deletion_timestamp + NODE_LOST_AFTER:
             detail = f"Pod {pod.name} was deleted, but its node has not confirmed that it ended."
             return replace(pod.attempt, stage=Stage.WAITING, reason=Reason.NODE_LOST, detail=detail)
     if live:
         # A run is under way only when all of its pods are.
         return min(live, key=lambda pod: (not pod.attempt.reason, pod.attempt.stage is Stage.RUNNING)).attempt
     # When one node of a run is evicted, the others crash.
-    collateral = any(pod.disrupted for pod in pods) and not all(pod.leads for pod in pods)
+    collateral = any(pod.disrupted for pod in pods) and not all(pod.rank_zero for pod in pods)
     failed = [pod for pod in pods if pod.attempt.stage is Stage.FAILED and not collateral]
     # The first to fail has the cause. The others only lost their connection to it.
-    return min(failed, key=lambda pod: (pod.ended, not pod.leads)).attempt if failed else None
+    return min(failed, key=lambda pod: (pod.ended, not pod.rank_zero)).attempt if failed else None
 
 
 def _interrupted(attempt: Attempt, pods: list[Pod], started: datetime | None = None) -> Attempt:
-    leader = max((pod for pod in pods if pod.leads), key=lambda pod: pod.created, default=None)
-    if leader:
-        interruption = Interruption(leader.created, leader.attempt.output)
+    last = max((pod for pod in pods if pod.rank_zero), key=lambda pod: pod.created, default=None)
+    if last:
+        interruption = Interruption(last.created, last.attempt.output)
     else:
         interruption = Interruption(started or pods[0].created)
     return Attempt(attempt.name, attempt.number, Stage.INTERRUPTED, interruptions=(interruption,))

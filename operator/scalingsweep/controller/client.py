@@ -28,7 +28,7 @@ PREFIXES = {
 }
 
 
-class Refused(Exception):
+class ApiError(Exception):
     """The API server answered with an error."""
 
     def __init__(self, code: int, message: str) -> None:
@@ -36,21 +36,21 @@ class Refused(Exception):
         self.code = code
 
 
-class Missing(Refused):
+class NotFound(ApiError):
     """404."""
 
 
-class Conflict(Refused):
+class Conflict(ApiError):
     """409: the object exists already, or has changed since it was read."""
 
 
 # What a later try may get past.
-TRANSIENT = (Refused, aiohttp.ClientError, OSError)
+TRANSIENT = (ApiError, aiohttp.ClientError, OSError)
 
 
-class Cluster:
-    def __init__(self, client: ApiClient) -> None:
-        self.client = client
+class Client:
+    def __init__(self, transport: ApiClient) -> None:
+        self.transport = transport
 
     async def call(
         self,
@@ -69,7 +69,7 @@ class Cluster:
         if metadata_only:
             kind = "PartialObjectMetadataList" if method == "GET" and not name else "PartialObjectMetadata"
             headers["Accept"] = f"application/json;as={kind};g=meta.k8s.io;v=v1"
-        _, url, headers, _, _ = await self.client.param_serialize(
+        _, url, headers, _, _ = await self.transport.param_serialize(
             method,
             path,
             query_params=list(query.items()),
@@ -77,7 +77,7 @@ class Cluster:
             auth_settings=["BearerToken"],
         )
         for retries_left in reversed(range(THROTTLED_TRIES)):
-            response = await self.client.call_api(
+            response = await self.transport.call_api(
                 method, url, headers, body, _request_timeout=TIMEOUT_SECONDS
             )
             content = await response.read()
@@ -87,14 +87,14 @@ class Cluster:
         if response.status >= 400:
             is_json = "json" in (response.getheader("Content-Type") or "")
             message = json.loads(content).get("message", "") if is_json else content.decode(errors="replace")
-            raise {404: Missing, 409: Conflict}.get(response.status, Refused)(
+            raise {404: NotFound, 409: Conflict}.get(response.status, ApiError)(
                 response.status, message.strip()
             )
         answer: Object = json.loads(content)
         return answer
 
     async def find(self, plural: str, namespace: str, name: str) -> Object | None:
-        with suppress(Missing):
+        with suppress(NotFound):
             return await self.call("GET", plural, namespace, name)
         return None
 
@@ -110,7 +110,7 @@ class Cluster:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: Path | None, context: str | None) -> AsyncIterator[Cluster]:
+async def connect(kubeconfig: Path | None, context: str | None) -> AsyncIterator[Client]:
     """As kubectl does: by the kubeconfig, or in a pod by its service account."""
     configuration = Configuration()
     # To trust it is to look for proxies and a .netrc in a thread, at every call.
@@ -122,8 +122,8 @@ async def connect(kubeconfig: Path | None, context: str | None) -> AsyncIterator
             config.load_incluster_config(client_configuration=configuration)
     except config.ConfigException as error:
         raise UserError(f"no cluster to talk to: {error}") from None
-    async with ApiClient(configuration) as client:
-        yield Cluster(client)
+    async with ApiClient(configuration) as transport:
+        yield Client(transport)
 
 
 def default_namespace(kubeconfig: Path | None, context: str | None) -> str:

@@ -1,0 +1,41 @@
+"""The command of a trainer's container."""
+
+from scalingsweep.api.contract import MAX_RESULT_BYTES
+from scalingsweep.api.spec import Spec
+from scalingsweep.api.status import RunRow, Task
+from scalingsweep.api.sweep import ScalingSweep
+from scalingsweep.controller.client import Object
+from scalingsweep.controller.volumes import data_path_of, storage_of
+from scalingsweep.planning.contract import INSPECTION_MODULE, TRAINER_MODULE
+from scalingsweep.planning.folders import folder_of
+from scalingsweep.planning.keeper import keeper_for
+from scalingsweep.planning.stated_data import reader_for
+
+POD_MESSAGE_BYTES = 12 * 1024  # the kubelet shares this among all of a pod's containers
+INJECTED_CONTAINERS = 2  # that a service mesh may add
+
+
+def command_for(sweep: ScalingSweep, task: Task) -> Object:
+    spec, pinned = sweep.spec, sweep.status.pinned
+    if (own := spec.trainer.command) is None:
+        module = TRAINER_MODULE if isinstance(task, RunRow) else INSPECTION_MODULE
+        return {"command": ["python", "-m", module]}
+    if not isinstance(task, RunRow):
+        return {"command": [as_text(word) for word in reader_for(data_path_of(spec) or "")]}
+    keeper = keeper_for(task, folder_of(storage_of(sweep.metadata), task), _max_result_bytes(spec))
+    if spec.storage.claim_name:
+        return {"command": keeper, "args": list(own)}
+    # A sweep that began with no wrapper, before shapes had versions, may have an image with no shell.
+    return {"command": [*keeper, *own] if pinned and pinned.shape_version else list(own)}
+
+
+def _max_result_bytes(spec: Spec) -> int:
+    pod = (spec.trainer.pod_template or {}).get("spec")
+    lists = [pod.get(key) for key in ("containers", "initContainers")] if isinstance(pod, dict) else []
+    containers = max(1, sum(len(each) for each in lists if isinstance(each, list)))
+    return min(MAX_RESULT_BYTES, POD_MESSAGE_BYTES // (containers + INJECTED_CONTAINERS))
+
+
+def as_text(value: str) -> str:
+    """Or the kubelet would expand $(X) in it."""
+    return value.replace("$", "$$")
