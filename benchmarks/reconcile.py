@@ -19,9 +19,6 @@ from pathlib import Path
 from statistics import quantiles
 from urllib.request import urlopen
 
-from tests.client.kube import Kube, Namespace
-from tests.client.prometheus import free_port
-
 from scalingsweep.api.contract import RUN_VARIABLE, Result
 from scalingsweep.api.status import Status
 from scalingsweep.api.sweep import PLURAL, ScalingSweep
@@ -34,6 +31,8 @@ from scalingsweep.controller.records import config_map_for, event_for
 from scalingsweep.planning.decide import decide
 from scalingsweep.planning.events import SweepEvent
 from scalingsweep.planning.observations import Observations
+from tests.cluster.kube import Kube, Namespace
+from tests.cluster.prometheus import free_port
 from tests.law_trainer import law
 from tests.sweeps import COMMAND, manifest, until
 
