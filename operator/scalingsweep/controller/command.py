@@ -8,8 +8,8 @@ from scalingsweep.api.task import Task
 from scalingsweep.controller.client import Object
 from scalingsweep.controller.volumes import data_path_of, storage_of
 from scalingsweep.planning.contract import INSPECTION_MODULE, TRAINER_MODULE
+from scalingsweep.planning.entrypoint import entrypoint_for
 from scalingsweep.planning.folders import folder_of
-from scalingsweep.planning.keeper import keeper_for
 from scalingsweep.planning.stated_data import reader_for
 
 POD_MESSAGE_BYTES = 12 * 1024  # the kubelet shares this among all of a pod's containers
@@ -23,11 +23,11 @@ def command_for(sweep: ScalingSweep, task: Task) -> Object:
         return {"command": ["python", "-m", module]}
     if not isinstance(task, RunRow):
         return {"command": [as_text(word) for word in reader_for(data_path_of(spec) or "")]}
-    keeper = keeper_for(task, folder_of(storage_of(sweep.metadata), task), _max_result_bytes(spec))
+    entrypoint = entrypoint_for(task, folder_of(storage_of(sweep.metadata), task), _max_result_bytes(spec))
     if spec.storage.claim_name:
-        return {"command": keeper, "args": list(own)}
+        return {"command": entrypoint, "args": list(own)}
     # A sweep that began with no wrapper, before shapes had versions, may have an image with no shell.
-    return {"command": [*keeper, *own] if pinned and pinned.shape_version else list(own)}
+    return {"command": [*entrypoint, *own] if pinned and pinned.shape_version else list(own)}
 
 
 def _max_result_bytes(spec: Spec) -> int:

@@ -20,7 +20,7 @@ from scalingsweep.local.resume import resumed, with_files_settled
 from scalingsweep.local.worker import FORK_SERVER, MAX_OUTPUT_BYTES, Program, Worker
 from scalingsweep.planning.contract import INSPECTION_MODULE, TRAINER_MODULE, contract_for
 from scalingsweep.planning.decide import decide
-from scalingsweep.planning.keeper import keeper_for
+from scalingsweep.planning.entrypoint import entrypoint_for
 from scalingsweep.planning.observations import Observations
 from scalingsweep.planning.pins import edited_files
 from scalingsweep.planning.resources import Resources, deadline_seconds, grace_seconds, resources_for
@@ -146,7 +146,7 @@ class Runner:
             return TRAINER_MAIN if isinstance(task, RunRow) else INSPECTION_MODULE
         if not isinstance(task, RunRow):
             return reader_for(local_path(self.spec) or "")
-        return [*keeper_for(task, self.folder.of_run(task.name), MAX_OUTPUT_BYTES), *command]
+        return [*entrypoint_for(task, self.folder.of_run(task.name), MAX_OUTPUT_BYTES), *command]
 
     def _end_workers(self) -> None:
         for worker in self.workers.values():

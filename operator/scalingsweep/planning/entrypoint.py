@@ -19,7 +19,7 @@ _ONLY_NUMBERS = (
     r""" -e :again -e 's/\[[^][]*]/null/g' -e 's/:[[:space:]]*[{][^{}]*[}]/:null/g' -e 't again'"""
 )
 
-KEEPER = f"""\
+ENTRYPOINT = f"""\
 folder=$1 kept="$1/{KEPT_FILE}" max_bytes=$3
 mkdir -p "$folder" || exit
 [ "$2" = reuse ] || rm -f "$kept"
@@ -43,7 +43,7 @@ exit $code
 """
 
 
-def keeper_for(task: Task, folder: PurePath, max_bytes: int) -> list[str]:
+def entrypoint_for(task: Task, folder: PurePath, max_bytes: int) -> list[str]:
     """The start of a command line that runs a user's own trainer."""
     stored_result = "discard" if task.reason == Reason.BAD_RESULT else "reuse"
-    return ["sh", "-c", KEEPER, "scalingsweep", str(folder), stored_result, str(max_bytes)]
+    return ["sh", "-c", ENTRYPOINT, "scalingsweep", str(folder), stored_result, str(max_bytes)]

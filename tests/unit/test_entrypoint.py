@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from scalingsweep.api.contract import MAX_RESULT_BYTES, RESULT_VARIABLE
 from scalingsweep.api.task import Task
-from scalingsweep.planning.keeper import keeper_for
+from scalingsweep.planning.entrypoint import entrypoint_for
 from scalingsweep.planning.results import read_result
 
 NEEDED = {"params": 1e6, "tokens": 2e7, "loss": 3.25}
@@ -30,8 +30,8 @@ def handed_back(folder, written, **task):
         ["false"] if written is None else ["sh", "-c", f'cat >"${RESULT_VARIABLE}" <"$0"', folder / "in"]
     )
     (folder / "in").write_text(written or "", encoding="utf-8")
-    keeper = keeper_for(Task(name="run", **task), folder / "run", MAX_RESULT_BYTES)
-    subprocess.run([*keeper, *command], env=os.environ | {RESULT_VARIABLE: str(message)})
+    entrypoint = entrypoint_for(Task(name="run", **task), folder / "run", MAX_RESULT_BYTES)
+    subprocess.run([*entrypoint, *command], env=os.environ | {RESULT_VARIABLE: str(message)})
     return message.read_bytes()[-MAX_RESULT_BYTES:].decode()
 
 
