@@ -5,7 +5,8 @@ from scalingsweep.local.command_files import PIECE_BYTES, PIECES, digests_of
 
 
 def digests(*command, **spec):
-    return digests_of(Spec.model_validate({"budgets": [1e18], "trainer": {"command": command}} | spec))
+    spec = Spec.model_validate({"budgets": [1e18], "trainer": {"command": command}} | spec)
+    return digests_of(spec.baseline)
 
 
 @pytest.fixture(autouse=True)

@@ -11,10 +11,11 @@ from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import MAX_RUNS, Spec
 from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.task import State
-from scalingsweep.planning.decide import decide, reset_retries
+from scalingsweep.planning.decide import decide
+from scalingsweep.planning.failure_policy import MAX_RESTARTS
 from scalingsweep.planning.observations import Attempt, Interruption, Observations, Stage, crash
-from scalingsweep.planning.outcomes import MAX_RESTARTS
 from scalingsweep.planning.results import read_result
+from scalingsweep.planning.retries import reset_retries
 from tests.histories import play
 from tests.law_trainer import law
 from tests.simulator import DATA, NOW, attempt_at, simulate

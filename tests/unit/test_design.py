@@ -15,9 +15,10 @@ from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.task import State
-from scalingsweep.planning.decide import decide, reset_retries
+from scalingsweep.planning.decide import decide
 from scalingsweep.planning.observations import Attempt, Interruption, Observations, Stage, crash
 from scalingsweep.planning.preview import preview
+from scalingsweep.planning.retries import reset_retries
 from tests.law_trainer import law
 from tests.simulator import DATA, NOW, attempt_at, best_loss, noisy, simulate, valley_at
 from tests.sweeps import manifest

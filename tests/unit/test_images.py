@@ -9,10 +9,11 @@ from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.task import State
-from scalingsweep.planning.decide import decide, reset_retries
+from scalingsweep.planning.decide import decide
 from scalingsweep.planning.folders import folder_of
 from scalingsweep.planning.images import image_for
 from scalingsweep.planning.observations import Attempt, Observations, Stage
+from scalingsweep.planning.retries import reset_retries
 from tests.law_trainer import law
 from tests.simulator import NOW, attempt_at
 from tests.sweeps import manifest

@@ -1,10 +1,10 @@
 """The ScalingSweep resource."""
 
-from typing import Final, Literal
+from typing import Final, Literal, Self
 
 from pydantic import Field
 
-from scalingsweep.api.base import Model
+from scalingsweep.api.base import Model, evolve
 from scalingsweep.api.section import Section
 from scalingsweep.api.spec import ObjectName, Spec
 from scalingsweep.api.status import Status
@@ -35,3 +35,6 @@ class ScalingSweep(Section):
     metadata: Metadata
     spec: Spec
     status: Status = Status()
+
+    def with_status(self, status: Status) -> Self:
+        return evolve(self, status=status)

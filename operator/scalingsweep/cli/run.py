@@ -31,7 +31,7 @@ def run(
     from scalingsweep.local.machine import Machine
     from scalingsweep.local.runner import Runner
 
-    sweep = read_manifest(manifest).model_copy(update={"status": Status()})
+    sweep = read_manifest(manifest).with_status(Status())
     folder = SweepFolder(out or Path("out", sweep.metadata.name))
     runner = Runner(
         sweep, folder, Machine.detect(), accept_change or (), lambda line: stderr.print(line, soft_wrap=True)

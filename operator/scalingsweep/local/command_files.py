@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
-from scalingsweep.api.spec import Spec
+from scalingsweep.api.variant import Variant
 from scalingsweep.planning.stated_data import manifest_of
 
 SOURCE_SUFFIXES = {
@@ -20,16 +20,15 @@ SOURCE_SUFFIXES = {
 PIECES, PIECE_BYTES = 16, 1 << 20
 
 
-def digests_of(spec: Spec) -> dict[str, str] | None:
+def digests_of(variant: Variant) -> dict[str, str] | None:
     """For each file that exists, by its name as the spec has it. A prepared corpus has its manifest."""
-    if spec.trainer.command is None:
+    if variant.trainer.command is None:
         return None
     digests = {}
-    corpus = [manifest_of(spec.data.path)] if spec.data.path else []
-    for name in sorted({*_possible_paths(spec.trainer.command), *corpus}):
-        with suppress(
-            OSError, ValueError, RuntimeError
-        ):  # most words are no file, and some can't be a file's name
+    corpus = [manifest_of(variant.data.path)] if variant.data.path else []
+    for name in sorted({*_possible_paths(variant.trainer.command), *corpus}):
+        # Most words are no file, and some can't be a file's name.
+        with suppress(OSError, ValueError, RuntimeError):
             if (path := Path(name).expanduser()).is_file():
                 stat = path.stat()
                 digests[name] = _digest(path.absolute(), stat.st_size, stat.st_ctime_ns)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Self
 
-from scalingsweep.api.base import UserError
+from scalingsweep.api.base import UserError, evolve
 from scalingsweep.api.spec import Spec
 
 
@@ -21,7 +21,7 @@ class Machine:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return cls(_visible_gpus(), cores or 1)
 
-    def fit(self, spec: Spec) -> Spec:
+    def with_defaults(self, spec: Spec) -> Spec:
         """The spec with what it leaves open filled in for this machine, or an error if it can't run here."""
         trainer = spec.trainer
         if trainer.command is None and not (find_spec("torch") and find_spec("safetensors")):
@@ -43,10 +43,8 @@ class Machine:
         room = (
             len(self.gpus) // min(needs.values()) if min(needs.values()) else spec.parallelism or self.cores
         )
-        trainer = trainer.model_copy(update={"gpus_per_run": gpus})
-        return spec.model_copy(
-            update={"trainer": trainer, "parallelism": min(room, spec.parallelism or room)}
-        )
+        trainer = evolve(trainer, gpus_per_run=gpus)
+        return evolve(spec, trainer=trainer, parallelism=min(room, spec.parallelism or room))
 
 
 def _visible_gpus() -> tuple[str, ...]:

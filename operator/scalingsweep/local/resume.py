@@ -3,16 +3,17 @@
 from collections.abc import Set
 from pathlib import Path
 
-from scalingsweep.api.base import UserError
+from scalingsweep.api.base import UserError, evolve
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.sweep import ScalingSweep
 from scalingsweep.local.command_files import is_source
 from scalingsweep.planning.answer import as_designed
-from scalingsweep.planning.decide import decide, reset_retries
+from scalingsweep.planning.decide import decide
 from scalingsweep.planning.observations import Observations
 from scalingsweep.planning.pins import edited_files
+from scalingsweep.planning.retries import reset_retries
 from scalingsweep_trainer.version import RECIPE_VERSION
 
 
@@ -53,7 +54,7 @@ def with_files_settled(status: Status, seen: Observations, accepted: Set[Path], 
             files[name] = now[name]
         elif is_accepted or (training and name in now and not is_source(name)):
             del files[name]
-    return status.with_pins(status.pinned.model_copy(update={"files": files}))
+    return status.with_pins(evolve(status.pinned, files=files))
 
 
 def _has_other_recipe(status: Status) -> bool:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from multiprocessing.connection import wait
 from pathlib import Path
 
+from scalingsweep.api.base import evolve
 from scalingsweep.api.contract import RUN_VARIABLE
 from scalingsweep.api.row import RunRow
 from scalingsweep.api.status import Phase, Status
@@ -43,7 +44,8 @@ class Runner:
         """`accepted` names the pinned files whose changes move no loss. `tell` shows the user a line."""
         self.accepted, self.tell = {path.resolve() for path in accepted}, tell
         self.sweep, self.folder, self.machine = manifest, folder, machine
-        self.spec = machine.fit(manifest.spec)
+        self.spec = machine.with_defaults(manifest.spec)
+        self.variant = self.spec.baseline
         self.workers: dict[str, Worker] = {}
         self.stored: Status | None = None  # what the folder holds
         self.interrupts = 0
@@ -51,7 +53,7 @@ class Runner:
     def run(self, on_tick: Callable[[ScalingSweep], None]) -> ScalingSweep:
         """Runs the sweep to its end. After Ctrl-C it is Suspended, with every run checkpointed."""
         FORK_SERVER.set_forkserver_preload(
-            [COMMAND_MAIN, Worker.__module__, *([] if self.spec.trainer.command else [TRAINER_MAIN])]
+            [COMMAND_MAIN, Worker.__module__, *([] if self.variant.has_own_trainer else [TRAINER_MAIN])]
         )
         with self.folder.locked(), self._catching_interrupts():
             self._resume()
@@ -80,30 +82,30 @@ class Runner:
                 f"{edited} changed before any run finished: starting afresh. The old runs are in {aside}."
             )
             return
-        status = resumed(stored.model_copy(update={"status": status}), self.spec, seen, self.folder.path)
+        status = resumed(stored.with_status(status), self.spec, seen, self.folder.path)
         if edited:
             self.tell(
                 f"{edited} changed after these runs were trained. To train it anew, choose another --out."
             )
-        self.sweep = self.sweep.model_copy(update={"status": status})
+        self.sweep = self.sweep.with_status(status)
 
     def _observe(self) -> Observations:
         attempts = tuple(worker.observe() for worker in self.workers.values())
-        return Observations(datetime.now(UTC), attempts, files=digests_of(self.spec))
+        return Observations(datetime.now(UTC), attempts, files=digests_of(self.variant))
 
     def _step(self) -> bool:
         """Returns whether anything happened, in which case there may be more to do at once."""
         if self.interrupts > 1:
             for worker in self.workers.values():
                 worker.kill()
-        spec = self.spec.model_copy(update={"suspend": True}) if self.interrupts else self.spec
+        spec = evolve(self.spec, suspend=True) if self.interrupts else self.spec
         seen = self._observe()
         status = with_files_settled(self.sweep.status, seen, self.accepted, training=bool(self.workers))
         decision = decide(spec, status, seen)
         for name, result in decision.results.items():
             self.folder.write_result(name, result)
         changed = decision.status != self.stored
-        self.stored, self.sweep = decision.status, self.sweep.model_copy(update={"status": decision.status})
+        self.stored, self.sweep = decision.status, self.sweep.with_status(decision.status)
         if changed:
             self.folder.write_sweep(self.sweep)
         for attempt in decision.stop:
@@ -122,7 +124,7 @@ class Runner:
         gpus = tuple(gpu for gpu in self.machine.gpus if gpu not in taken)[: resources.gpus]
         if len(gpus) < resources.gpus:
             return  # `decide` asks again for as long as it sees no attempt
-        data_path = local_path(spec)
+        data_path = local_path(self.variant)
         name = self.sweep.metadata.name
         contract = contract_for(name, spec, status, task, resources, self.folder.path, data_path)
         at_once = min(
@@ -142,10 +144,10 @@ class Runner:
         self.workers[task.name] = Worker(task, program, gpus)
 
     def _target(self, task: Task) -> str | list[str]:
-        if (command := self.spec.trainer.command) is None:
+        if (command := self.variant.trainer.command) is None:
             return TRAINER_MAIN if isinstance(task, RunRow) else INSPECTION_MODULE
         if not isinstance(task, RunRow):
-            return reader_for(local_path(self.spec) or "")
+            return reader_for(local_path(self.variant) or "")
         return [*entrypoint_for(task, self.folder.of_run(task.name), MAX_OUTPUT_BYTES), *command]
 
     def _end_workers(self) -> None:

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Set
 from dataclasses import replace
 from datetime import datetime
 
+from scalingsweep.api.base import evolve
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.row import RunRow
 from scalingsweep.api.status import Pinned, Status
 from scalingsweep.api.task import Task
 from scalingsweep.planning.observations import Attempt, Interruption, Stage
@@ -39,12 +39,12 @@ def hold_to_image(
     fresh = [(run, attempt) for run, attempt in current.values() if run.discarded != attempt.number]
     first = next((min(attempt.image_ids) for _, attempt in fresh if attempt.image_ids), None)
     if first and not pinned.image_id:
-        pinned = pinned.model_copy(update={"image_id": first})
+        pinned = evolve(pinned, image_id=first)
         status = status.with_pins(pinned)
 
     strays = {run.name: other for run, attempt in fresh if (other := _other_image(attempt, pinned))}
     if fix := next((strays[name] for name in strays if _may_bring_a_fix(status, current[name][0])), None):
-        status = status.with_pins(pinned.model_copy(update={"image_id": fix}))
+        status = status.with_pins(evolve(pinned, image_id=fix))
         status, strays = _discard(status, {run.name for run in status.runs if run.attempts}), {}
     elif strays:
         status = _discard(status, strays.keys())
@@ -82,10 +82,5 @@ def _other_image(attempt: Attempt, pinned: Pinned) -> str | None:
 
 
 def _discard(status: Status, names: Set[str]) -> Status:
-    """Gives those runs new folders, so that they take up no checkpoint or result of the other image."""
-
-    def discarded(run: RunRow) -> RunRow:
-        return run.model_copy(update={"discarded": run.attempts, "tokens_done": None})
-
-    runs = tuple(discarded(run) if run.name in names else run for run in status.runs)
-    return status.model_copy(update={"runs": runs})
+    runs = tuple(run.work_discarded() if run.name in names else run for run in status.runs)
+    return evolve(status, runs=runs)

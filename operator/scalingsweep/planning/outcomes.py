@@ -1,140 +1,81 @@
-"""What one attempt means for its task: a result, a retry, a wait or a failure."""
+"""What one attempt means for its task: a result, a wait, or whatever the failure policy makes of it."""
 
-from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from datetime import datetime
 
-from pydantic import ValidationError
-
-from scalingsweep.api.contract import DataFacts, Progress, Result
-from scalingsweep.api.reasons import SET_UP_FAULTS, Reason
+from scalingsweep.api.contract import DataFacts, Result
+from scalingsweep.api.flops import training_flops
+from scalingsweep.api.reasons import Reason
 from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.task import State, Task
-from scalingsweep.api.trainer import Trainer
+from scalingsweep.api.task import AnyTask, State
+from scalingsweep.planning.failure_policy import Fail, Requeue, Situation, action_for
 from scalingsweep.planning.observations import Attempt, Stage
-from scalingsweep.planning.results import check_as_asked, read_facts, read_result
+from scalingsweep.planning.results import check_as_asked, read_facts, read_result, read_tokens_done
 from scalingsweep.planning.stated_data import stated_facts
 
-MAX_RESTARTS = 20  # in a row without progress
 MAX_TOKENS = 1e18  # as in a result
-NO_TROUBLE = {"reason": None, "message": None, "since": None}
 
-T = TypeVar("T", bound=Task)
-Answer = Result | DataFacts
+Output = Result | DataFacts
 
 
-def advance(task: T, attempt: Attempt, spec: Spec, proven: bool, now: datetime) -> tuple[T, Answer | None]:
-    """The task after this attempt, and its answer if that is new. `proven`: a run has finished before."""
+def advance(
+    task: AnyTask, attempt: Attempt, spec: Spec, set_up_works: bool, now: datetime
+) -> tuple[AnyTask, Output | None]:
+    """The task after this attempt, and its output if that is new."""
     if attempt.number != task.attempts or task.ended:
         return task, None
+    variant = spec.baseline
     crashed = attempt.stage is Stage.FAILED and attempt.reason is Reason.CRASHED
-    if spec.trainer.command and not isinstance(task, RunRow) and (crashed or attempt.stage is Stage.FINISHED):
+    if (
+        variant.has_own_trainer
+        and not isinstance(task, RunRow)
+        and (crashed or attempt.stage is Stage.FINISHED)
+    ):
         # An own trainer can do without the facts, as it must if its image has no shell to read them with.
-        facts = stated_facts(attempt.output, spec)
-        return _record(task, facts), facts
+        return task.succeeded(), stated_facts(attempt.output, variant)
     if attempt.stage is Stage.FINISHED:
         try:
-            answer = _read_answer(task, attempt.output, spec)
+            # Taken even from a task that was told to stop: the work is done.
+            return _finish(task, attempt.output, spec)
         except ValueError as error:
             attempt = Attempt(
                 task.name, attempt.number, Stage.FAILED, attempt.output, Reason.BAD_RESULT, str(error)
             )
-        else:
-            # Taken even from a task that was told to stop: the work is done.
-            return _record(task, answer), answer
-    if task.state is State.RUNNING:
-        task = _carry_on(_count_restarts(task, attempt), attempt, spec.trainer, proven, now)
-    return task, None
+    if task.state is not State.RUNNING:
+        return task, None
+    task = _count_restarts(task, attempt)
+    match action_for(Situation(task, attempt, spec.trainer, set_up_works, now)):
+        case Fail() as failure:
+            return _fail(task, failure, spec.trainer.max_retries), None
+        case Requeue():
+            return task.requeued(), None
+        case None:
+            return _go_on(task, attempt, now), None
 
 
-def _read_answer(task: Task, output: str, spec: Spec) -> Answer:
+def _finish(task: AnyTask, output: str, spec: Spec) -> tuple[AnyTask, Output]:
     if not isinstance(task, RunRow):
-        return read_facts(output)
+        return task.succeeded(), read_facts(output)
     result = read_result(output)
     check_as_asked(result, task, spec)
-    return result
+    return task.finished(result), result
 
 
-def _record(task: T, answer: Answer | None) -> T:
-    update: dict[str, Any] = {
-        "state": State.SUCCEEDED,
-        "restarts": None,
-        "restarted_at": None,
-        "tokens_done": None,
-    }
-    update |= NO_TROUBLE
-    if isinstance(answer, Result):
-        flops = 6 * answer.params * answer.tokens
-        update |= {"params": answer.params, "tokens": answer.tokens, "flops": flops, "loss": answer.loss}
-        update |= {"accuracy": answer.accuracy, "exact_match": answer.exact_match}
-        if answer.diverged:
-            message = Reason.DIVERGED.explain("The loss blew up.")
-            update |= {"state": State.DIVERGED, "reason": Reason.DIVERGED, "message": message}
-    return task.model_copy(update=update)
-
-
-def _count_restarts(task: T, attempt: Attempt) -> T:
+def _count_restarts(task: AnyTask, attempt: Attempt) -> AnyTask:
     for interruption in sorted(attempt.interruptions, key=lambda interruption: interruption.started):
-        if task.restarted_at and interruption.started <= task.restarted_at:
-            continue
-        update: dict[str, Any] = {"restarted_at": interruption.started, "restarts": (task.restarts or 0) + 1}
-        if (tokens := _tokens_done(interruption.output)) > (task.tokens_done or 0):
-            update |= {"tokens_done": tokens, "restarts": None}
-        task = task.model_copy(update=update)
+        if task.restarted_at is None or interruption.started > task.restarted_at:
+            task = task.interrupted(interruption.started, read_tokens_done(interruption.output, otherwise=0))
     return task
 
 
-def _tokens_done(output: str, otherwise: float = 0) -> float:
-    try:
-        return Progress.model_validate_json(output).tokens_done
-    except ValidationError:
-        return otherwise
+def _fail(task: AnyTask, failure: Fail, max_retries: int) -> AnyTask:
+    if isinstance(task, RunRow) and failure.tokens_lost is not None:
+        task = task.charged(training_flops(task.params, min(failure.tokens_lost, MAX_TOKENS)))
+    return task.failed(failure.reason, failure.detail, max_retries, retry=failure.retry)
 
 
-def _carry_on(task: T, attempt: Attempt, trainer: Trainer, proven: bool, now: datetime) -> T:
-    reason = attempt.reason
-    if (task.restarts or 0) > MAX_RESTARTS:
-        detail = f"It was interrupted {task.restarts} times in a row and made no progress."
-        return _fail(_charge(task, ""), Reason.TOO_MANY_RESTARTS, detail, trainer, final=True)
-    if attempt.stage is Stage.FAILED:
-        reason = reason or Reason.CRASHED
-        if reason is Reason.CRASHED and not isinstance(task, RunRow):
-            reason = Reason.BAD_DATA
-        if reason in SET_UP_FAULTS:  # it never started
-            return _fail(task, reason, attempt.detail, trainer, final=True)
-        return _fail(_charge(task, attempt.output), reason, attempt.detail, trainer, final=False)
-    if attempt.stage is Stage.INTERRUPTED or (attempt.stage is Stage.WAITING and attempt.outdated):
-        return requeue(task)
-    if reason is None:
-        recovered = task.since or (task.reason and attempt.stage is Stage.RUNNING)
-        return task.model_copy(update=NO_TROUBLE) if recovered else task
-    if task.reason != reason or task.since is None:
-        task = task.model_copy(
-            update={"reason": reason, "message": reason.explain(attempt.detail), "since": now}
-        )
-    patience = timedelta(seconds=trainer.start_timeout_seconds)
-    # Once the set-up has worked, such a fault is an outage to sit out.
-    if reason in SET_UP_FAULTS and not proven and now - (task.since or now) >= patience:
-        return _fail(task, reason, attempt.detail, trainer, final=True)
-    return task
-
-
-def _charge(task: T, output: str) -> T:
-    """A failed attempt has spent the whole run, unless it reported how far it got."""
-    if not isinstance(task, RunRow):
-        return task
-    tokens = _tokens_done(output, otherwise=task.tokens)
-    lost = (task.flops_lost or 0) + 6 * task.params * min(tokens, MAX_TOKENS)
-    return task.model_copy(update={"flops_lost": lost})
-
-
-def _fail(task: T, reason: Reason, detail: str, trainer: Trainer, final: bool) -> T:
-    failures = max((task.failures or 0) + 1, trainer.max_retries + 1 if final else 0)
-    state = State.FAILED if failures > trainer.max_retries else State.PENDING
-    trouble = {"reason": reason, "message": reason.explain(detail), "since": None}
-    return task.model_copy(update={"state": state, "failures": failures, "restarts": None} | trouble)
-
-
-def requeue(task: T) -> T:
-    """Back in line, at no cost in retries."""
-    return task.model_copy(update={"state": State.PENDING} | (NO_TROUBLE if task.since else {}))
+def _go_on(task: AnyTask, attempt: Attempt, now: datetime) -> AnyTask:
+    if attempt.reason:
+        return task.held_up(attempt.reason, attempt.detail, now)
+    # Why the last attempt failed stays on show until this one runs.
+    return task.recovered() if task.since or (task.reason and attempt.stage is Stage.RUNNING) else task

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from scalingsweep.api.base import explain
-from scalingsweep.api.contract import DataFacts, Result
+from scalingsweep.api.contract import DataFacts, Progress, Result
 from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.units import format_count
@@ -55,6 +55,14 @@ def read_facts(output: str) -> DataFacts:
         return DataFacts.model_validate_json(output)
     except ValidationError as error:
         raise ValueError(f"The image's answer about the data is malformed: {explain(error)}") from None
+
+
+def read_tokens_done(output: str, otherwise: float) -> float:
+    """How far an attempt that did not finish says that it got."""
+    try:
+        return Progress.model_validate_json(output).tokens_done
+    except ValidationError:
+        return otherwise
 
 
 def _parse(output: str) -> Any:

@@ -1,30 +1,12 @@
-"""Which tasks start next, and when failures mean that none should."""
+"""Which tasks start next."""
 
 from collections.abc import Mapping, Sequence, Set
 
-from scalingsweep.api.reasons import SET_UP_FAULTS
 from scalingsweep.api.row import RunRow
 from scalingsweep.api.status import Status
 from scalingsweep.api.task import State, Task
 from scalingsweep.planning.observations import Attempt
 from scalingsweep.planning.sizing import log_distance
-
-BROKEN_STREAK = 3
-
-
-def fatal_failure(status: Status) -> Task | None:
-    """A failed task that shows the set-up to be broken, so that more runs would only fail too."""
-    failed = [task for task in status.tasks if task.state is State.FAILED]
-    for task in failed:
-        if task.reason in SET_UP_FAULTS or not isinstance(task, RunRow):
-            return task
-    sizes = [task.params for task in failed if isinstance(task, RunRow)]
-    if sizes and status.failure_streak >= BROKEN_STREAK:
-        # While a smaller or larger model is untried, the fault may lie with the size.
-        untried = [run.params for run in status.runs if run.state is State.PENDING]
-        if untried and min(sizes) <= min(untried) and max(untried) <= max(sizes):
-            return failed[0]
-    return None
 
 
 def next_tasks(

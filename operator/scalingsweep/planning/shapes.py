@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
+from scalingsweep.api.base import evolve
 from scalingsweep.api.recipe import Recipe
 from scalingsweep.api.shape import Shape
 
@@ -81,7 +82,7 @@ def _ladder(
         params_per_unit = 3 * shape.width * shape.depth
         for mlp_width in [shape.mlp_width] if shape in fixed else _mlp_widths(rules, shape.width):
             if low <= size + (mlp_width - shape.mlp_width) * params_per_unit < high:
-                shapes.append(shape.model_copy(update={"mlp_width": mlp_width}))
+                shapes.append(evolve(shape, mlp_width=mlp_width))
     return [shape.params(vocab_size) for shape in shapes], shapes
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError
 
 from scalingsweep.api.base import Model, Positive
 from scalingsweep.api.contract import RESULT_VARIABLE, DataFacts
-from scalingsweep.api.spec import Spec
+from scalingsweep.api.variant import Variant
 
 
 class _Split(Model):
@@ -19,9 +19,9 @@ class _Manifest(Model):
     train: _Split
 
 
-def may_state_more(spec: Spec) -> bool:
+def may_state_more(variant: Variant) -> bool:
     """Whether the data could tell something that the spec does not."""
-    return not spec.data.built_in and not (spec.model.vocab_size and spec.data.unique_tokens)
+    return not variant.data.built_in and not (variant.model.vocab_size and variant.data.unique_tokens)
 
 
 def manifest_of(data_path: str) -> str:
@@ -33,12 +33,12 @@ def reader_for(data_path: str) -> list[str]:
     return ["sh", "-c", f'cat "$1" >"${RESULT_VARIABLE}" || :', "scalingsweep", manifest_of(data_path)]
 
 
-def stated_facts(manifest: str | bytes, spec: Spec) -> DataFacts | None:
+def stated_facts(manifest: str | bytes, variant: Variant) -> DataFacts | None:
     try:
         stated = _Manifest.model_validate_json(manifest)
     except ValidationError:
         return None
     return DataFacts(
-        vocab_size=spec.model.vocab_size or stated.vocab_size,
-        unique_tokens=spec.data.unique_tokens or stated.train.tokens,
+        vocab_size=variant.model.vocab_size or stated.vocab_size,
+        unique_tokens=variant.data.unique_tokens or stated.train.tokens,
     )

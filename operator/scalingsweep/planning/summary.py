@@ -2,21 +2,19 @@
 
 import json
 from dataclasses import dataclass
-from typing import TypeVar
 
+from scalingsweep.api.base import evolve
 from scalingsweep.api.reasons import RETRY_ADVICE
 from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Columns, Condition, Phase, Status
-from scalingsweep.api.task import State, Task
+from scalingsweep.api.task import AnyTask, State, Task
 from scalingsweep.api.units import format_flops
 from scalingsweep.planning.adaptive.cost import charged
 from scalingsweep.planning.observations import Observations
 
 MESSAGE_BYTES = 1000
 ALL_MESSAGES_BYTES = 400_000
-
-T = TypeVar("T", bound=Task)
 
 
 @dataclass(frozen=True)
@@ -36,23 +34,22 @@ def summarise(status: Status, spec: Spec, seen: Observations, halt: Halt | None)
     limit = min(MESSAGE_BYTES, ALL_MESSAGES_BYTES // max(1, len(status.runs)))
     bigram_loss = status.data.bigram_loss if status.data else None
     runs = tuple(_flagged(_shortened(run, limit), bigram_loss) for run in status.runs)
-    ended = sum(run.ended for run in runs)
     verification = status.verification
     if verification and verification.loss is None:
         loss = next(run.loss for run in runs if run.name == verification.run)
-        verification = verification.model_copy(update={"loss": loss})
-    unplanned = spec.forecast.verify if not verification and (ended < len(runs) or not runs) else 0
-    totals = {
-        "runs": runs,
-        "inspection": status.inspection and _shortened(status.inspection, MESSAGE_BYTES),
-        "verification": verification,
-        "progress": f"{sum(run.trained for run in runs)}/{len(runs)}",
-        "flops_spent": sum((run.flops for run in runs if run.trained), 0.0),
-        "flops_planned": sum((run.flops for run in runs), unplanned or 0.0),
-    }
-    status = status.model_copy(update=totals | _against_cap(runs, spec))
-    status = status.model_copy(update={"columns": _columns(status)})
-    if runs and ended == len(runs) and not halt:
+        verification = evolve(verification, loss=loss)
+    status = evolve(
+        status,
+        runs=runs,
+        inspection=status.inspection and _shortened(status.inspection, MESSAGE_BYTES),
+        verification=verification,
+        progress=f"{sum(run.trained for run in runs)}/{len(runs)}",
+        flops_spent=sum((run.flops for run in runs if run.trained), 0.0),
+        flops_planned=_flops_planned(runs, spec, verifying=verification is not None),
+        flops_charged=_flops_charged(runs) if spec.total_flops else None,
+    )
+    status = evolve(status, columns=_columns(status))
+    if runs and all(run.ended for run in runs) and not halt:
         halt = _came_to_nothing(runs)
     return with_conditions(status, _phase(status, spec, halt), halt, seen)
 
@@ -79,13 +76,16 @@ def _columns(status: Status) -> Columns:
     )
 
 
-def _against_cap(runs: tuple[RunRow, ...], spec: Spec) -> dict[str, float | None]:
-    if spec.total_flops is None:
-        return {"flops_charged": None}
-    unfinished = [run for run in runs if not (run.ended or run.verifies)]
-    under_way = sum(run.flops for run in unfinished if run.state is State.RUNNING)
-    planned = {"flops_planned": spec.total_flops + (spec.forecast.verify or 0)} if unfinished else {}
-    return {"flops_charged": charged(runs) + under_way, **planned}
+def _flops_planned(runs: tuple[RunRow, ...], spec: Spec, verifying: bool) -> float:
+    verification_flops = spec.forecast.verify or 0.0
+    if spec.total_flops and any(not (run.ended or run.verifies) for run in runs):
+        return spec.total_flops + verification_flops
+    to_come = not verifying and not (runs and all(run.ended for run in runs))
+    return sum((run.flops for run in runs), verification_flops if to_come else 0.0)
+
+
+def _flops_charged(runs: tuple[RunRow, ...]) -> float:
+    return charged(runs) + sum(run.flops for run in runs if run.state is State.RUNNING and not run.verifies)
 
 
 def _phase(status: Status, spec: Spec, halt: Halt | None) -> Phase:
@@ -132,19 +132,17 @@ def with_conditions(status: Status, phase: Phase, halt: Halt | None, seen: Obser
         else condition("Healthy", True, "AllWell"),
         fitted,
     )
-    return status.model_copy(
-        update={"phase": phase, "conditions": conditions, "observed_generation": seen.generation}
-    )
+    return evolve(status, phase=phase, conditions=conditions, observed_generation=seen.generation)
 
 
-def _shortened(task: T, limit: int) -> T:
+def _shortened(task: AnyTask, limit: int) -> AnyTask:
     """Keeps the end of a message, where a log has its error. The limit is on what etcd stores."""
     if task.message is None or _stored_size(task.message) <= limit:
         return task
     tail = task.message[-limit:]
     while _stored_size(tail) > limit - 3:
         tail = tail[1 + len(tail) // 50 :]
-    return task.model_copy(update={"message": f"...{tail}"})
+    return evolve(task, message=f"...{tail}")
 
 
 def _stored_size(text: str) -> int:
@@ -153,5 +151,5 @@ def _stored_size(text: str) -> int:
 
 def _flagged(run: RunRow, bigram_loss: float | None) -> RunRow:
     if run.flag is None and run.loss and bigram_loss and run.loss >= bigram_loss:
-        return run.model_copy(update={"flag": "no better than the bigram floor"})
+        return evolve(run, flag="no better than the bigram floor")
     return run
