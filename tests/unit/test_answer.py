@@ -68,8 +68,7 @@ def test_the_verification_run_keeps_to_the_data_that_it_has(limit):
 def test_a_stored_forecast_that_took_the_sample_for_the_corpus_is_made_again():
     sweep = SweepFolder(Path(__file__).parent / "stored/v1").read_sweep()
     assert sweep.status.forecasts[0].epochs
-    as_typed = Spec.model_validate(sweep.spec.to_dict() | {"data": None})
-    assert is_designed(sweep.status, as_typed)  # so a self-designed sweep would get no new round
+    assert is_designed(sweep.status, sweep.spec)  # so a self-designed sweep would get no new round
     status = simulate(sweep.spec, status=sweep.status)
     assert status.forecasts[0].epochs is None
     assert (status.runs, status.verification) == (sweep.status.runs, sweep.status.verification)
@@ -91,3 +90,9 @@ def test_every_run_feeds_the_fit_or_has_a_reason_not_to():
         status.forecasts,
         status.notes,
     )
+
+
+def test_a_status_still_answers_its_spec_once_both_have_been_stored():
+    typed = Spec.model_validate(spec())
+    status = simulate(typed)
+    assert simulate(typed.to_dict(), status=status) == status

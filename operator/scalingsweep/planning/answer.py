@@ -117,7 +117,9 @@ def _left_out_notes(runs: Sequence[RunRow], left_out: Mapping[str, LeftOut]) -> 
 
 def is_designed(status: Status, spec: Spec) -> bool:
     """Whether the status answers these runs, targets and cap, so that there is no round left to choose."""
-    return (status.fitted or "").partition("-")[0] == _design_inputs(status, spec)
+    stored = (status.fitted or "").partition("-")[0]
+    # Under `run`, version 0.1.0 wrote the default of 4 epochs into the digest as a whole number.
+    return stored in (_design_inputs(status, spec), _design_inputs(status, spec, whole_epochs=True))
 
 
 def as_designed(status: Status, spec: Spec) -> Status:
@@ -127,10 +129,12 @@ def as_designed(status: Status, spec: Spec) -> Status:
     return status.model_copy(update={"fitted": _design_inputs(status, spec)})
 
 
-def _design_inputs(status: Status, spec: Spec) -> str:
+def _design_inputs(status: Status, spec: Spec, whole_epochs: bool = False) -> str:
     fitted = sorted(run.name for run in status.runs if run.loss is not None and not run.verifies)
     cap = [spec.total_flops] if spec.total_flops else []
-    return digest([fitted, spec.forecast.to_dict(), spec.data.max_epochs, *cap])
+    epochs = float(spec.data.max_epochs)
+    written = int(epochs) if whole_epochs and epochs.is_integer() else epochs
+    return digest([fitted, spec.forecast.to_dict(), written, *cap])
 
 
 def _fit_inputs(status: Status, spec: Spec) -> str:
