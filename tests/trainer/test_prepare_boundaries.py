@@ -97,9 +97,10 @@ def test_repeated_lines_stop_the_work_and_name_their_separator(
     assert sorted(texts(out)) == sorted(LINES)
 
 
-def test_stray_blank_lines_do_not_hide_repeated_lines(tmp_path, out):
-    lines = [line + "\n" * (index % 7 == 0) for index, line in enumerate(LINES + LINES[:100])]
-    (tmp_path / "a.txt").write_text("\n".join(lines))
+@pytest.mark.parametrize(("every", "full_stop"), [(7, "."), (500, "")])
+def test_stray_blank_lines_do_not_hide_repeated_lines(tmp_path, out, every, full_stop):
+    lines = [line + "\n" * (index % every == 0) for index, line in enumerate(LINES + LINES[:100])]
+    (tmp_path / "a.txt").write_text("\n".join(lines).replace(".", full_stop))
     with pytest.raises(UserError, match="a document in each line"):
         prepare(tmp_path, out=out)
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from scalingsweep.api.base import Model, UserError
+from scalingsweep_trainer.prepare.documents import read_documents
 from scalingsweep_trainer.prepare.options import Options
-from scalingsweep_trainer.prepare.sources import Record, Source, read_documents
+from scalingsweep_trainer.prepare.sources import Record, Source
 
 BATCH_CHARS = 1 << 18
 _RECORD_OVERHEAD = 64  # so that a flood of empty records also fills a batch

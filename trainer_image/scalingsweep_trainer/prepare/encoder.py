@@ -13,8 +13,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from scalingsweep.api.base import UserError
 from scalingsweep_trainer.data.manifest import BYTES, BYTES_END_OF_TEXT, TOKENIZER_FILE
 from scalingsweep_trainer.prepare.boundaries import cut
+from scalingsweep_trainer.prepare.documents import read_documents
 from scalingsweep_trainer.prepare.options import BPE, Options
-from scalingsweep_trainer.prepare.sources import Source, read_documents
+from scalingsweep_trainer.prepare.sources import Source
 
 _END_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
 _BPE_VOCAB_SIZE = 8192

@@ -11,8 +11,9 @@ from pathlib import Path
 from statistics import median
 
 from scalingsweep.api.base import UserError
+from scalingsweep_trainer.prepare.documents import read_documents
 from scalingsweep_trainer.prepare.options import InputFormat, Options
-from scalingsweep_trainer.prepare.sources import Source, read_documents
+from scalingsweep_trainer.prepare.sources import Source
 
 _LINE, _PARAGRAPH = "\n", "\n\n"
 # The share of the text that may be repeats. Real documents repeat more paragraphs, such as a licence.
@@ -21,7 +22,7 @@ _LINES_A_BLANK_LINE = 4  # with fewer blank lines than this, they are not what d
 _SHORTEST_LINE = 10
 _SHORTEST_AMONG_PARAGRAPHS = 25  # headings and captions repeat
 _FEWEST_LINES, _FEWEST_CHARS = 10, 10_000  # a text short of both is one document
-_WRAPPED_WIDTH = 100
+_WRAPPED_WIDTH, _WRAPPED_LINES = 100, 60
 _SAMPLE_SIZE = 1 << 17
 
 
@@ -98,6 +99,6 @@ def _passages(text: str) -> tuple[str, list[str]]:
 
 
 def _is_wrapped(lines: list[str]) -> bool:
-    """As in a book or a program: the lines are short, and most end in the middle of a sentence."""
+    """As in a book or a program: the lines are few and short, and most end in the middle of a sentence."""
     unfinished = sum(not line.endswith((".", "!", "?", '"')) for line in lines[:-1])
-    return 2 * unfinished >= len(lines) and median(map(len, lines)) <= _WRAPPED_WIDTH
+    return len(lines) <= min(2 * unfinished, _WRAPPED_LINES) and median(map(len, lines)) <= _WRAPPED_WIDTH
