@@ -35,5 +35,5 @@ for path in /etc/ssl/certs /etc/pip.conf ${PIP_FIND_LINKS:-}; do
 done
 images=$(BASE_IMAGE=localhost/python:1 "$(dirname "$0")/test-images.sh" "${buildah[@]}" bud "${options[@]}")
 for image in localhost/pause:1 $images; do
-  buildah push -q --disable-compression "$image" "oci:$out:$image" # shared layers are written once
+  buildah push -q "$image" "oci:$out:$image" # shared layers are written once
 done
