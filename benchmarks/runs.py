@@ -7,16 +7,18 @@ from functools import cache
 import torch
 
 from scalingsweep.api.contract import Run
+from scalingsweep.api.flops import training_flops
 from scalingsweep.api.recipe import Recipe
 from scalingsweep.api.training import BUILT_IN_VOCAB_SIZE, Data
 from scalingsweep.planning.shapes import shape_near
-from scalingsweep_trainer.batches import batches
 from scalingsweep_trainer.data import Corpus, open_corpus
-from scalingsweep_trainer.evaluation import evaluate
-from scalingsweep_trainer.hardware import Hardware, claim_device
-from scalingsweep_trainer.hyperparameters import hyperparameters
-from scalingsweep_trainer.learner import Learner
-from scalingsweep_trainer.world import World
+from scalingsweep_trainer.distributed.world import World
+from scalingsweep_trainer.hardware.devices import claim_device
+from scalingsweep_trainer.hardware.execution import Hardware
+from scalingsweep_trainer.optim.hyperparameters import hyperparameters
+from scalingsweep_trainer.training.batches import batches
+from scalingsweep_trainer.training.evaluation import evaluate
+from scalingsweep_trainer.training.learner import Learner
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def plan_run(
     return Run(
         name="benchmark",
         sweep="benchmark",
-        flops=6.0 * shape.params(vocab_size) * tokens,
+        flops=training_flops(shape.params(vocab_size), tokens),
         params=shape.params(vocab_size),
         tokens=round(tokens / context_length) * context_length,
         seed=seed,
@@ -70,7 +72,9 @@ def plan_run(
 
 def new_learner(run: Run) -> Learner:
     world, settings = World(claim_device(run.gpus, local_rank=0)), hyperparameters(run)
-    return Learner(run, settings, Hardware.of(world).fit(run, settings), world)
+    learner = Learner(run, settings, Hardware.of(world).fit(run, settings), world)
+    learner.initialize()
+    return learner
 
 
 def take_steps(learner: Learner, corpus: Corpus, count: int) -> float:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from scalingsweep.api.base import UserError
 from scalingsweep.api.laws import Forecast, Laws
 from scalingsweep.api.plans import Plan
-from scalingsweep.laws.allocation import Corpus, allocate, fit_corpus, near_best_sizes, overtrain, ways_out
+from scalingsweep.laws.allocation import DataLimit, allocate, fit_corpus, near_best_sizes, overtrain, ways_out
 from scalingsweep.laws.prediction import predict
 from scalingsweep.laws.published import PUBLISHED
 from scalingsweep.laws.surface import Surface
@@ -66,14 +66,18 @@ def plan_run(
     """The FLOPs of a given run and, by a law, its loss. The run is taken as given, whatever its epochs."""
     params, tokens = float(params), float(tokens)
     surface = _surface(law, unique_tokens)
-    corpus = Corpus(unique_tokens, max_epochs) if unique_tokens else None
+    corpus = DataLimit(unique_tokens, max_epochs) if unique_tokens else None
     flops = float(f"{6 * params * tokens:.14g}")  # so that a budget comes back as it was typed
     known: dict[str, object] = {}
     if isinstance(law, Laws) and law.forecast:
         expected = predict(law, params, tokens, unique_tokens)
         low, high = expected.loss_interval
         known = {**dict(expected), "reach": flops / law.forecast.flops}
-        known |= {"perplexity": _perplexity(expected.loss), "perplexity_interval": _perplexities(low, high)}
+        if law.loss_unit is None:
+            known |= {
+                "perplexity": _perplexity(expected.loss),
+                "perplexity_interval": _perplexities(low, high),
+            }
     elif law is not None or tokens > (unique_tokens or math.inf):
         loss = surface.loss(params, tokens, unique_tokens)
         known = {"loss": loss, "perplexity": _perplexity(loss)}
@@ -86,6 +90,7 @@ def plan_run(
             "tokens": tokens,
             "tokens_per_param": tokens / params,
             "epochs": tokens / unique_tokens if unique_tokens else None,
+            "unique_tokens_needed": tokens if known and not unique_tokens else None,
             "above_eu_threshold": flops > EU_THRESHOLD,
             **known,
         }
@@ -93,12 +98,21 @@ def plan_run(
 
 
 def with_cost(
-    plan: AnyPlan, *, gpus: int, gpu_flops: float, mfu: float, gpu_hour_price: float | None = None
+    plan: AnyPlan, *, gpus: float, gpu_flops: float, mfu: float, gpu_hour_price: float | None = None
 ) -> AnyPlan:
     """Adds hours on `gpus` GPUs that each sustain `mfu` of their peak of `gpu_flops` FLOP/s."""
     gpu_hours = 6 * plan.params * plan.tokens / (gpu_flops * mfu) / 3600
     cost = None if gpu_hour_price is None else gpu_hours * gpu_hour_price
     return plan.model_copy(update={"hours": gpu_hours / gpus, "gpu_hours": gpu_hours, "cost": cost})
+
+
+def gaps_shown_by(laws: Laws) -> tuple[str, ...]:
+    """For laws that come without their fit's gaps: the worst of those can be read from the laws."""
+    if laws.forecast and laws.forecast.gamma is None:
+        return ("The runs lie on one line, so the best size is unknown and the law holds only near it.",)
+    if laws.forecast and laws.compute is None:
+        return ("No budget has runs on both sides of its best size, so the sizes forecast are a guess.",)
+    return ()
 
 
 def stand_in_law(unique_tokens: float | None) -> str:
@@ -110,7 +124,7 @@ def _best_run(
     flops: float, law: Law, unique_tokens: float | None, max_epochs: float, inference_tokens: float | None
 ) -> Plan:
     surface = _surface(law, unique_tokens)
-    corpus = Corpus(unique_tokens, max_epochs) if unique_tokens else None
+    corpus = DataLimit(unique_tokens, max_epochs) if unique_tokens else None
     if law is None:
         params = math.sqrt(flops / 6 / RULE_OF_THUMB)
         wanted = run = params, RULE_OF_THUMB * params
