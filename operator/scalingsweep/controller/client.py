@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -130,6 +130,13 @@ def default_namespace(kubeconfig: Path | None, context: str | None) -> str:
     contexts, current = config.list_kube_config_contexts(kubeconfig and str(kubeconfig))
     chosen = next((each for each in contexts if each["name"] == context), current)
     return str(chosen["context"].get("namespace", "default"))
+
+
+async def send_together(requests: Iterable[Awaitable[None]]) -> None:
+    """Raises an error only when all have ended, or a slow one could land after the next decisions."""
+    for outcome in await asyncio.gather(*requests, return_exceptions=True):
+        if outcome is not None:
+            raise outcome
 
 
 def version_of(body: Object) -> int:

@@ -48,6 +48,11 @@ class Dispatcher:
             for uid in known:
                 self._drop(uid)
 
+    def step_down(self) -> None:
+        """Another replica may soon lead. What was decided here must not be carried out after that."""
+        for reconciler in self.reconcilers.values():
+            reconciler.abort()
+
     def stop(self) -> None:
         for uid in list(self.reconcilers):
             self._drop(uid)

@@ -7,6 +7,7 @@ import asyncio
 import logging
 import socket
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -28,8 +29,8 @@ class Election:
         # Only this process's clock times the Lease, so clocks need not agree.
         self.seen: tuple[str, float] = ("", 0)
 
-    async def campaign(self, leading: asyncio.Event) -> None:
-        """Keeps `leading` set while this process holds the Lease, until it is cancelled."""
+    async def campaign(self, leading: asyncio.Event, step_down: Callable[[], None]) -> None:
+        """Keeps `leading` set while this process holds the Lease, and calls `step_down` if it loses it."""
         renewed = -float(LEASE_SECONDS)
         try:
             while True:
@@ -44,7 +45,11 @@ class Election:
                     holds = leading.is_set() and monotonic() - renewed < STEP_DOWN_SECONDS
                 if holds != leading.is_set():
                     log.info("%s %s", self.identity, "leads" if holds else "no longer leads")
-                    leading.set() if holds else leading.clear()
+                    if holds:
+                        leading.set()
+                    else:
+                        leading.clear()
+                        step_down()
                 await asyncio.sleep(RETRY_SECONDS)
         finally:
             if leading.is_set():  # hand over at once, not when the Lease runs out

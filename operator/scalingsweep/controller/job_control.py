@@ -8,7 +8,7 @@ from scalingsweep.api.reasons import Reason
 from scalingsweep.api.status import Task
 from scalingsweep.api.sweep import ScalingSweep
 from scalingsweep.controller.claims import ClaimCheck, check_claims
-from scalingsweep.controller.client import ApiError, Client, NotFound
+from scalingsweep.controller.client import ApiError, Client, NotFound, send_together
 from scalingsweep.controller.jobs import job_for, service_for
 from scalingsweep.controller.pod_template import JobDefaults
 from scalingsweep.controller.warning_events import rejection_reason
@@ -29,7 +29,7 @@ class JobControl:
         if not tasks:
             return
         claims = await check_claims(self.client, self.namespace, sweep.spec)
-        await asyncio.gather(*(self._create(sweep, task, claims) for task in tasks))
+        await send_together(self._create(sweep, task, claims) for task in tasks)
 
     async def delete(self, attempts: Iterable[Attempt]) -> None:
         ending = {(attempt.name, attempt.number) for attempt in attempts}
@@ -37,7 +37,7 @@ class JobControl:
             name: each for name, each in self.rejected.items() if (name, each.number) not in ending
         }
         jobs = [job for job in self.workloads.jobs.values() if (job.task, job.number) in ending]
-        await asyncio.gather(*map(self._delete, jobs))
+        await send_together(map(self._delete, jobs))
 
     async def _create(self, sweep: ScalingSweep, task: Task, claims: ClaimCheck) -> None:
         def reject(reason: Reason, detail: str, final: bool) -> None:

@@ -48,7 +48,7 @@ async def operate(options: Options) -> None:
         try:
             async with asyncio.TaskGroup() as group:
                 chores = [
-                    group.create_task(election.campaign(replica.leading)),
+                    group.create_task(election.campaign(replica.leading, dispatcher.step_down)),
                     group.create_task(dispatcher.resync_periodically()),
                 ]
                 await Watches(dispatcher).watch()

@@ -15,7 +15,15 @@ from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Phase, State, Status
 from scalingsweep.api.sweep import API_VERSION, KIND, PLURAL, Metadata, ScalingSweep
 from scalingsweep.controller import names
-from scalingsweep.controller.client import TRANSIENT, ApiError, Conflict, NotFound, Object, version_of
+from scalingsweep.controller.client import (
+    TRANSIENT,
+    ApiError,
+    Conflict,
+    NotFound,
+    Object,
+    send_together,
+    version_of,
+)
 from scalingsweep.controller.clock import monotonic
 from scalingsweep.controller.job_control import JobControl
 from scalingsweep.controller.jobs import placement_of
@@ -66,11 +74,18 @@ class Reconciler:
         self.listed_at = None
         self.woken.set()
 
+    def abort(self) -> None:
+        """Gives up the reconcile that is under way, with its requests, and starts over."""
+        self.task.cancel()
+        self.task = asyncio.create_task(self._work())
+        self.resync()
+
     async def _work(self) -> None:
         failures, pause = 0, None
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.woken.wait(), pause)
+                async with asyncio.timeout(pause):  # Python 3.11's `wait_for` can swallow a cancellation
+                    await self.woken.wait()
             await self.replica.leading.wait()
             self.woken.clear()
             try:
@@ -99,7 +114,7 @@ class Reconciler:
         version, before = self.version, self.status
         seen = await self._observe()
         decision = await self._decide(seen)
-        await asyncio.gather(*(self._save_result(name, result) for name, result in decision.results.items()))
+        await send_together(self._save_result(name, result) for name, result in decision.results.items())
         if decision.status != before:
             await self._update_status(decision.status, version)
             self.woken.set()  # what that has cleared away may let more start
@@ -124,7 +139,7 @@ class Reconciler:
 
     async def _relist(self) -> None:
         known, selector = set(self.workloads.versions), f"{names.UID_LABEL}={self.metadata.uid}"
-        self.listed_at = monotonic()
+        self.listed_at, self.workloads.may_miss_pods = monotonic(), False
         self.job_control.rejected.clear()
         body = await self.client.find(PLURAL, self.namespace, self.metadata.name)
         if body is None or body["metadata"]["uid"] != self.metadata.uid:
@@ -170,6 +185,8 @@ class Reconciler:
                 self.client, self.namespace, self.workloads, attempts, now
             )
         if self.workloads.ended_unexplained():
+            await self._relist()
+        while self.workloads.may_miss_pods:  # or a run might start again beside its last pod
             await self._relist()
         attempts = self.job_control.rejected | self.workloads.attempts(self.status, placement, now)
         return Observations(
@@ -217,6 +234,5 @@ class Reconciler:
             self.client.ensure("events", self.namespace, event_for(self.metadata, each, now))
             for each in events
         )
-        await asyncio.gather(
-            *writes, return_exceptions=True
-        )  # the status says it all, so a lost Event is no loss
+        # The status says it all, so a lost Event is no loss.
+        await asyncio.gather(*writes, return_exceptions=True)

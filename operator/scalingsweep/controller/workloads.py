@@ -59,6 +59,8 @@ class Workloads:
         self.versions: dict[str, int] = {}
         self.deleted: set[str] = set()
         self.warnings: dict[str, tuple[Reason, str]] = {}  # by Job UID, from Warning Events
+        # A Job has gone before any pod ended it, so it may have left one that the watch has not shown yet.
+        self.may_miss_pods = False
 
     def see(self, plural: str, body: Object, deleted: bool = False) -> bool:
         """Returns whether that may change an attempt."""
@@ -76,7 +78,8 @@ class Workloads:
     def remove(self, uid: str) -> None:
         self.deleted.add(uid)
         self.versions.pop(uid, None)
-        self.jobs.pop(uid, None)
+        if self.jobs.pop(uid, None) and uid not in self._explained():
+            self.may_miss_pods = True
         if uid in self.pods:
             self.pods[uid] = self.pods[uid].gone()
 
@@ -92,9 +95,7 @@ class Workloads:
 
     def ended_unexplained(self) -> bool:
         """A Job has ended but no pod says how. The pods' watch may only be behind the Jobs'."""
-        explained = {
-            pod.job_uid for pod in self.pods.values() if pod.attempt.stage in (Stage.FINISHED, Stage.FAILED)
-        }
+        explained = self._explained()
         return any(job.ended and uid not in explained for uid, job in self.jobs.items())
 
     def attempts(self, status: Status, placement: str, now: datetime) -> dict[str, Attempt]:
@@ -129,6 +130,11 @@ class Workloads:
         return replace(
             attempt, interruptions=tuple(Interruption(pod.created, pod.attempt.output) for pod in stopped)
         )
+
+    def _explained(self) -> set[str]:
+        """The UIDs of the Jobs that have a pod with a result or a failure."""
+        endings = Stage.FINISHED, Stage.FAILED
+        return {pod.job_uid for pod in self.pods.values() if pod.attempt.stage in endings}
 
     def _summary(self, uid: str) -> Job | Pod | None:
         return self.jobs.get(uid) or self.pods.get(uid)
