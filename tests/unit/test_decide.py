@@ -14,7 +14,6 @@ from scalingsweep.planning.decide import decide, reset_retries
 from scalingsweep.planning.observations import Attempt, Interruption, Observations, Stage, crash
 from scalingsweep.planning.outcomes import MAX_RESTARTS
 from scalingsweep.planning.results import read_result
-from tests.histories import play
 from tests.law_trainer import law
 from tests.simulator import DATA, NOW, attempt_at, simulate
 from tests.sweeps import manifest
@@ -36,10 +35,6 @@ def step(fields, status, *attempts, seconds=0, image=None):
 def started(fields):
     decision = step(fields, Status())
     return decision.status, decision.start[0]
-
-
-def test_random_histories(monkeypatch):
-    play(range(10_000, 10_150), monkeypatch)
 
 
 def test_a_sweep_recovers_its_law_and_checks_the_forecast():

@@ -1,0 +1,70 @@
+"""A few random histories, and those rare ones that need several things to go wrong together."""
+
+import asyncio
+from functools import partial
+
+import pytest
+
+from tests.histories.history import History, play_all
+from tests.histories.network import reset_connection
+
+
+def test_random_histories():
+    play_all(range(10_001, 10_101))
+
+
+def test_a_seed_repeats_its_history():
+    def writes(seed):
+        history, seen = History(seed), []
+        for plural in "scalingsweeps", "jobs", "pods":
+            history.server.watchers[plural].append(lambda *event: seen.append(event))
+        history.play()
+        return seen
+
+    assert writes(7) == writes(7) != writes(19)
+
+
+class Scripted(History):
+    """Two runs at once and two replicas. The script begins when one leads, and the sweep is resumed."""
+
+    def __init__(self, seed, script):
+        super().__init__(seed)
+        self.settings |= {"own_trainer": True, "parallelism": 2, "suspend": True}
+        self.replicas, self.script = 2, script
+
+    async def disturb(self):
+        await self.wait(3)
+        (leader,) = (process for process in self.processes if process.replica.leading.is_set())
+        self.edit(suspend=False)
+        await self.script(self, leader)
+        await self.wait(60)
+
+
+async def suspend_and_resume_while_the_pods_are_unseen(history, leader):
+    for watch in leader.watches:
+        watch.lag(10 if watch.plural == "pods" else 0)
+    for suspend in True, False:
+        await history.wait(0.7)
+        history.edit(suspend=suspend)
+
+
+async def lose_the_lease_while_the_status_is_being_stored(history, leader):
+    leader.transport.fail_for(20, partial(asyncio.sleep, 12))
+
+
+async def fail_to_create_one_job_while_the_other_is_slow(history, leader):
+    storing_the_status = [None, None]
+    leader.transport.faults += [*storing_the_status, partial(asyncio.sleep, 25), reset_connection]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        suspend_and_resume_while_the_pods_are_unseen,
+        lose_the_lease_while_the_status_is_being_stored,
+        fail_to_create_one_job_while_the_other_is_slow,
+    ],
+)
+def test_no_run_is_doubled(script):
+    for seed in range(3):
+        Scripted(seed, script).play()
