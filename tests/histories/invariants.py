@@ -6,7 +6,8 @@ from unittest.mock import patch
 from scalingsweep.api.contract import RESULT_FILE, Result
 from scalingsweep.api.reasons import Reason
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import State, Status
+from scalingsweep.api.status import Status
+from scalingsweep.api.task import State
 from scalingsweep.api.sweep import PLURAL
 from scalingsweep.controller import names, reconciler
 from tests.histories.kubelet import attempt_of, has_ended

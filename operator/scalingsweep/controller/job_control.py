@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.status import Task
 from scalingsweep.api.sweep import ScalingSweep
+from scalingsweep.api.task import Task
 from scalingsweep.controller.claims import ClaimCheck, check_claims
 from scalingsweep.controller.client import ApiError, Client, NotFound, send_together
 from scalingsweep.controller.jobs import job_for, service_for

@@ -1,12 +1,12 @@
 """The Job for one attempt of a task. A task's Jobs share one name, so it can never have two at once."""
 
-from scalingsweep.api.status import Task
+from scalingsweep.api.digest import digest
 from scalingsweep.api.sweep import Metadata, ScalingSweep
+from scalingsweep.api.task import Task
 from scalingsweep.controller import names
 from scalingsweep.controller.client import Object
 from scalingsweep.controller.pod_template import JobDefaults, pod_template_for
 from scalingsweep.planning.resources import resources_for
-from scalingsweep.planning.sizing import digest
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from scalingsweep.api.contract import METRICS_PORT_VARIABLE, RESULT_VARIABLE, RUN_VARIABLE
-from scalingsweep.api.status import RunRow, Task
+from scalingsweep.api.row import RunRow
 from scalingsweep.api.sweep import ScalingSweep
+from scalingsweep.api.task import Task
 from scalingsweep.controller import names
 from scalingsweep.controller.client import Object
 from scalingsweep.controller.command import as_text, command_for

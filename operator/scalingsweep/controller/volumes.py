@@ -2,9 +2,10 @@
 
 from pathlib import PurePosixPath
 
+from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
-from scalingsweep.api.status import RunRow, Task
 from scalingsweep.api.sweep import Metadata, ScalingSweep
+from scalingsweep.api.task import Task
 from scalingsweep.controller.client import Object
 
 DATA_MOUNT = PurePosixPath("/data")

@@ -8,8 +8,10 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from scalingsweep.api.contract import RUN_VARIABLE
-from scalingsweep.api.status import Phase, RunRow, State, Status, Task
+from scalingsweep.api.row import RunRow
+from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.sweep import ScalingSweep
+from scalingsweep.api.task import State, Task
 from scalingsweep.local.command_files import digests_of
 from scalingsweep.local.data import local_path
 from scalingsweep.local.folder import SweepFolder
@@ -18,7 +20,7 @@ from scalingsweep.local.resume import resumed, with_files_settled
 from scalingsweep.local.worker import FORK_SERVER, MAX_OUTPUT_BYTES, Program, Worker
 from scalingsweep.planning.contract import INSPECTION_MODULE, TRAINER_MODULE, contract_for
 from scalingsweep.planning.decide import decide
-from scalingsweep.planning.keeper import keeper_for
+from scalingsweep.planning.entrypoint import entrypoint_for
 from scalingsweep.planning.observations import Observations
 from scalingsweep.planning.pins import edited_files
 from scalingsweep.planning.resources import Resources, deadline_seconds, grace_seconds, resources_for
@@ -144,7 +146,7 @@ class Runner:
             return TRAINER_MAIN if isinstance(task, RunRow) else INSPECTION_MODULE
         if not isinstance(task, RunRow):
             return reader_for(local_path(self.spec) or "")
-        return [*keeper_for(task, self.folder.of_run(task.name), MAX_OUTPUT_BYTES), *command]
+        return [*entrypoint_for(task, self.folder.of_run(task.name), MAX_OUTPUT_BYTES), *command]
 
     def _end_workers(self) -> None:
         for worker in self.workers.values():
