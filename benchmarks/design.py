@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.forecasts import SIMULATED, Split, by_source, show, split, with_mean
+from benchmarks.tables import read_unscreened
 from scalingsweep.api.status import Status
 from scalingsweep.laws.forecaster import gaps_above_frontier
+from scalingsweep.laws.measurement import Measurement
 from scalingsweep.laws.regression import Array
-from scalingsweep.laws.runs import Point
 from scalingsweep.laws.sample import Sample
 from scalingsweep.laws.surface import Surface
-from scalingsweep.tables import read_runs
 from tests.simulator import best_loss, nearest_run, noisy, simulate, valley_at
 
 LAWS = SIMULATED | {
@@ -58,7 +58,7 @@ def score_law(law: Callable[[float, float], float]) -> Array:
     return np.array([np.sum((error <= 0.015) & (regret <= 0.003)), *percents, runs.mean()])
 
 
-def flops_of(runs: list[Point]) -> float:
+def flops_of(runs: list[Measurement]) -> float:
     return float(Sample.of(runs).flops.sum())
 
 
@@ -87,13 +87,13 @@ def compare(table: Split, share: float) -> list[float]:
     sweeps = replay(table, sizes, totalFlops=share * total), replay_grid(table, share * total)
     laws = [status.laws and status.laws.forecast for status in sweeps]
     errors = [table.error(Surface.of_forecast(law, None)) if law else math.nan for law in laws]
-    trained = [Point(run.params, run.tokens, run.loss) for run in sweeps[1].runs if run.loss]
+    trained = [Measurement(run.params, run.tokens, run.loss) for run in sweeps[1].runs if run.loss]
     standard = Split(table.name, trained, table.targets).standard_error()
     return [*errors, standard, *(status.flops_spent / total for status in sweeps)]
 
 
 def dense_tables(folder: Path) -> list[Split]:
-    tables = {path.stem: read_runs(path) for path in sorted(folder.glob("*.csv"))}
+    tables = {path.stem: read_unscreened(path) for path in sorted(folder.glob("*.csv"))}
     tables = {name: runs for name, runs in tables.items() if not any(run.unique_tokens for run in runs)}
     dense = []
     for each in split(tables, 10):

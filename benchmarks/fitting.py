@@ -15,23 +15,35 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.tables import read_unscreened
 from scalingsweep.laws.analysis import analyse, fit_quickly
+from scalingsweep.laws.answer import Question
+from scalingsweep.laws.measurement import Measurement
 from scalingsweep.laws.parametric import fit_parametric
 from scalingsweep.laws.published import PUBLISHED
 from scalingsweep.laws.regression import HUBER_DELTA, huber
-from scalingsweep.laws.runs import Point
 from scalingsweep.laws.sample import Sample
-from scalingsweep.tables import read_runs
+from scalingsweep.laws.screening import screen
 
 
-def simulate(count: int) -> list[Point]:
+def fit_everything(runs: list[Measurement]) -> object:
+    return analyse(screen(runs), Question([1e23]))
+
+
+def fit_surface_only(runs: list[Measurement]) -> object:
+    return fit_quickly(screen(runs))
+
+
+def simulate(count: int) -> list[Measurement]:
     """Ten budgets, sizes within 8 times of the best, and 1% noise."""
     law, random = PUBLISHED["epoch"], np.random.default_rng(0)
     points = []
     for flops in random.choice(np.geomspace(1e18, 1e21, 10), count).tolist():
         params = law.best_params(flops) * 8 ** random.uniform(-1, 1)
         tokens = flops / 6 / params
-        points.append(Point(params, tokens, law.loss(params, tokens) * random.lognormal(0, 0.01), flops))
+        points.append(
+            Measurement(params, tokens, law.loss(params, tokens) * random.lognormal(0, 0.01), flops)
+        )
     return points
 
 
@@ -75,7 +87,7 @@ def command_seconds(*arguments: str) -> float:
 
 
 def main(table: str | None = None) -> None:
-    points = read_runs(table) if table else simulate(240)
+    points = read_unscreened(table) if table else simulate(240)
     law = fit_parametric(Sample.of(points))
     assert law is not None
     ours = cpu_seconds(lambda: fit_parametric(Sample.of(points)), repeats=21)
@@ -86,13 +98,15 @@ def main(table: str | None = None) -> None:
         print(f"  chinchilla   {theirs:10.4f} s   objective {objective:.7e}   {theirs / ours:,.0f}x")
     else:
         print("  chinchilla   not installed")
-    print(f"All laws, with intervals and a forecast: {cpu_seconds(lambda: analyse(points, [1e23])):.3f} s")
+    print(f"All laws, with intervals and a forecast: {cpu_seconds(lambda: fit_everything(points)):.3f} s")
 
     print("Simulated runs   all laws   forecast surface alone")
     for count in 20, 240, 1_000, 3_000, 10_000:
         runs = simulate(count)
-        whole = cpu_seconds(functools.partial(analyse, runs, [1e23]), repeats=3)
-        print(f"  {count:12,} {whole:8.3f} s {cpu_seconds(functools.partial(fit_quickly, runs), 3):8.3f} s")
+        whole = cpu_seconds(functools.partial(fit_everything, runs), repeats=3)
+        print(
+            f"  {count:12,} {whole:8.3f} s {cpu_seconds(functools.partial(fit_surface_only, runs), 3):8.3f} s"
+        )
 
     command = ("-c", "from scalingsweep.cli.main import main; main()")
     print("Whole commands, start-up included")

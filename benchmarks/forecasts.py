@@ -17,17 +17,20 @@ from pathlib import Path
 
 import numpy as np
 
-from scalingsweep.laws.analysis import analyse, predict
+from benchmarks.tables import read_unscreened
+from scalingsweep.laws.analysis import analyse
+from scalingsweep.laws.answer import Question
 from scalingsweep.laws.constants import SHIPPED
 from scalingsweep.laws.forecaster import fit_surface
 from scalingsweep.laws.isoflop import find_valleys
+from scalingsweep.laws.measurement import Measurement
 from scalingsweep.laws.parametric import fit_parametric
+from scalingsweep.laws.prediction import predict
 from scalingsweep.laws.published import PUBLISHED
 from scalingsweep.laws.regression import Array
-from scalingsweep.laws.runs import Point
 from scalingsweep.laws.sample import Sample
+from scalingsweep.laws.screening import screen
 from scalingsweep.laws.surface import Surface
-from scalingsweep.tables import read_runs
 
 REACHES = (10, 30, 100)
 CANDIDATES = [
@@ -48,8 +51,8 @@ SIMULATED: dict[str, Callable[[float, float], float]] = {
 @dataclass(frozen=True)
 class Split:
     name: str
-    seen: list[Point]
-    targets: list[Point]
+    seen: list[Measurement]
+    targets: list[Measurement]
 
     def error(self, surface: Surface) -> float:
         return float(
@@ -62,7 +65,7 @@ class Split:
 
     def score(self) -> list[float]:
         """Our error, the standard fit's, the share of truths in our intervals, and their half-width."""
-        laws = analyse(self.seen).laws
+        laws = analyse(screen(self.seen), Question()).laws
         truth = np.array([run.loss for run in self.targets])
         expected = [predict(laws, run.params, run.tokens) for run in self.targets]
         loss, low, high = np.array([(each.loss, *each.loss_interval) for each in expected]).T
@@ -70,7 +73,7 @@ class Split:
         return [np.abs(loss / truth - 1).mean(), self.standard_error(), held.mean(), width.mean()]
 
 
-def split(tables: dict[str, list[Point]], reach: float) -> list[Split]:
+def split(tables: dict[str, list[Measurement]], reach: float) -> list[Split]:
     splits = []
     for name, runs in tables.items():
         flops = Sample.of(runs).budget
@@ -112,7 +115,7 @@ def leave_each_source_out(splits: list[Split]) -> dict[str, Array]:
     return {source: row[[1 + (total - row)[1:].argmin(), 0]] for source, row in table.items()}
 
 
-def size_regrets(tables: dict[str, list[Point]]) -> dict[str, Array]:
+def size_regrets(tables: dict[str, list[Measurement]]) -> dict[str, Array]:
     """How far the size recommended from the small budgets is above the best run at the top one, in 0.01s."""
     regrets = {}
     for name, runs in tables.items():
@@ -122,7 +125,7 @@ def size_regrets(tables: dict[str, list[Point]]) -> dict[str, Array]:
         top, row = valleys[-1], []
         for reach in REACHES:
             seen = [run for run in runs if 6 * run.params * run.tokens <= 1.02 * top.flops / reach]
-            size = math.log(analyse(seen, [top.flops]).forecasts[0].params)
+            size = math.log(analyse(screen(seen), Question([top.flops])).forecasts[0].params)
             inside = top.params[0] <= size <= top.params[-1]
             loss = np.exp(np.interp(size, top.params, top.loss)) if inside else math.inf
             row.append(100 * (loss - np.exp(top.loss.min())))
@@ -134,9 +137,11 @@ def simulate(law: Callable[[float, float], float], noise: float, seed: int) -> S
     """Four budgets of five sizes; the target is the best run at ten times the top budget."""
     random = np.random.default_rng(seed)
 
-    def run(flops: float, oversize: float, noise: float) -> Point:
+    def run(flops: float, oversize: float, noise: float) -> Measurement:
         params = math.sqrt(flops / 120) * oversize
-        return Point(params, flops / 6 / params, law(params, flops / 6 / params) * random.lognormal(0, noise))
+        return Measurement(
+            params, flops / 6 / params, law(params, flops / 6 / params) * random.lognormal(0, noise)
+        )
 
     seen = [run(flops, size, noise) for flops in (1e18, 3e18, 1e19, 3e19) for size in (0.25, 0.5, 1, 2, 4)]
     best = min((run(3e20, size, 0) for size in np.geomspace(0.1, 10, 50)), key=lambda run: run.loss)
@@ -157,7 +162,7 @@ def main(folder: str | None = None) -> None:
         show(f"Simulated, {noise:.1%} noise (%)", (*columns, "worst error"), rows)
     if folder is None:
         return
-    tables = {path.stem: read_runs(path) for path in sorted(Path(folder).glob("*.csv"))}
+    tables = {path.stem: read_unscreened(path) for path in sorted(Path(folder).glob("*.csv"))}
     tables = {name: runs for name, runs in tables.items() if not any(run.unique_tokens for run in runs)}
     for reach in REACHES:
         show(f"Reach {reach} (%)", columns, with_mean(by_source(split(tables, reach), Split.score)))

@@ -78,7 +78,7 @@ def samples(folder: Path) -> Iterator[tuple[str, list[Run], random.Random]]:
 
 def is_taken_whole(runs: list[Run]) -> bool:
     try:
-        return len(read_table(runs).points) == len(runs)
+        return len(read_table(runs).runs) == len(runs)
     except UserError:
         return False
 

@@ -224,9 +224,9 @@ def play(seeds, monkeypatch):
     def once_for_each_set_of_runs(fit):
         fits = {}
 
-        def remembered(points, *arguments, **options):
-            key = tuple(points)
-            return fits.get(key) or fits.setdefault(key, fit(points, *arguments, **options))
+        def remembered(screened, *arguments, **options):
+            key = tuple((run.cell, run.loss, run.budget) for run in screened.to_fit)
+            return fits.get(key) or fits.setdefault(key, fit(screened, *arguments, **options))
 
         return remembered
 

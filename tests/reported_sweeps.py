@@ -7,8 +7,10 @@ import random
 from unittest.mock import patch
 
 from scalingsweep.api.sweep import ScalingSweep
+from scalingsweep.laws.measurement import Measurement
+from scalingsweep.laws.point import Point
 from scalingsweep.local.folder import SweepFolder
-from scalingsweep.report.findings import of_table
+from scalingsweep.report.contents import of_table
 from scalingsweep.tables import read_table
 from tests.simulator import DATA, simulate
 from tests.sweeps import manifest
@@ -87,7 +89,8 @@ def on_a_plateau():
     return ScalingSweep.model_validate(resource | {"status": status.to_dict()}), {}
 
 
-def of_points(points, question):
+def of_points(runs, question):
+    points = [Point.of(run) if isinstance(run, Measurement) else run for run in runs]
     return of_table("table", read_table(points), question)
 
 

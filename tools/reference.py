@@ -14,7 +14,7 @@ from scalingsweep.api.contract import Progress, Result, Run
 from scalingsweep.api.crd import resource_schema
 from scalingsweep.api.reasons import SET_UP_FAULTS, Reason
 from scalingsweep.cli.main import app
-from scalingsweep.laws.analysis import Analysis
+from scalingsweep.laws.answer import Analysis
 
 
 def page(title: str, *parts: str) -> str:

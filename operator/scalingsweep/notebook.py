@@ -4,22 +4,23 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, SupportsFloat
+from typing import Any, SupportsFloat
 
-from scalingsweep.api.base import UserError
+from scalingsweep.api.base import UserError, evolve
+from scalingsweep.api.flops import params_for, tokens_for, training_flops
 from scalingsweep.api.laws import Forecast, Laws, Prediction
 from scalingsweep.api.plans import Plan
+from scalingsweep.api.training import DEFAULT_MAX_EPOCHS
 from scalingsweep.api.units import format_flops
-from scalingsweep.laws import plans, prediction
-from scalingsweep.laws.plans import AnyPlan, Law, plan_budget, plan_run
+from scalingsweep.laws import prediction
+from scalingsweep.laws.answer import Analysis, Question
+from scalingsweep.laws.costs import AnyPlan, GpuPool
+from scalingsweep.laws.plans import Law, gaps_shown_by, plan_budget, plan_run
+from scalingsweep.laws.point import Point
 from scalingsweep.laws.published import PUBLISHED
-from scalingsweep.laws.runs import Point
-from scalingsweep.sources import USUAL_EPOCHS, Question, analyse_source
+from scalingsweep.sources import analyse_source
 from scalingsweep.tables import TableOptions, read_fit, read_table
 from scalingsweep.tables.numbers import parse_number
-
-if TYPE_CHECKING:
-    from scalingsweep.laws.analysis import Analysis
 
 __all__ = [
     "Forecast",
@@ -50,9 +51,9 @@ def plan(
     *,
     params: float | None = None,
     tokens: float | None = None,
-    law: "Analysis | Laws | str | PathLike[str] | None" = None,
+    law: Analysis | Laws | str | PathLike[str] | None = None,
     unique_tokens: float | None = None,
-    max_epochs: float = USUAL_EPOCHS,
+    max_epochs: float = DEFAULT_MAX_EPOCHS,
     inference_tokens: float | None = None,
 ) -> Plan:
     """The best run that `flops` buys, or the run that any two of `flops`, `params` and `tokens` give.
@@ -77,7 +78,7 @@ def plan(
         result = plan_budget(flops, chosen, **limits)
     else:
         result = plan_run(*_given_run(flops, params, tokens), chosen, **limits)
-    return result.model_copy(update={"gaps": gaps or None})
+    return evolve(result, gaps=gaps or None)
 
 
 def fit(
@@ -92,7 +93,7 @@ def fit(
     units: Mapping[str, str] | None = None,
     ignore_columns: Sequence[str] = (),
     checkpoints: str | None = None,
-) -> "Analysis":
+) -> Analysis:
     """Every law that the runs support, and a forecast for each budget in `flops`.
 
     `runs` is what `read_runs` takes, a folder of `run`, or a saved sweep. `max_epochs` is the sweep's, or 4.
@@ -110,8 +111,9 @@ def fit(
     source = _source(runs)
     if isinstance(source, list) and not source:
         from scalingsweep.laws.analysis import analyse
+        from scalingsweep.laws.screening import screen
 
-        return analyse([])
+        return analyse(screen([]), question)
     return analyse_source(source, question, options)
 
 
@@ -130,20 +132,18 @@ def read_runs(
     rows, as in `{"dataset": "web"}` or `["arch!=moe"]`. `units` is as in `{"params": "M"}`. `checkpoints` is
     `"last"` or `"all"`. Raises `UserError`, naming the cause, for anything that can't be read for sure.
     """
-    return read_table(
-        _source(path), TableOptions.of(columns, units, where, ignore_columns, checkpoints)
-    ).points
+    table = read_table(_source(path), TableOptions.of(columns, units, where, ignore_columns, checkpoints))
+    return list(map(Point.of, table.runs))
 
 
 def predict(
-    laws: "Analysis | Laws", params: float, tokens: float, unique_tokens: float | None = None
+    laws: Analysis | Laws, params: float, tokens: float, unique_tokens: float | None = None
 ) -> Prediction:
     """The loss to expect of a run, with a 90% interval. Raises `UserError` if the laws can't say."""
-    fitted = getattr(laws, "laws", laws)
-    if not isinstance(fitted, Laws):
+    if not isinstance(laws, Analysis | Laws):
         raise UserError(f"laws must be what `fit` returned, or its laws, not {type(laws).__name__}")
     return prediction.predict(
-        fitted,
+        laws.laws if isinstance(laws, Analysis) else laws,
         _number("params", params),
         _number("tokens", tokens),
         _optional("unique_tokens", unique_tokens),
@@ -156,13 +156,13 @@ def with_cost(
     """Adds hours on `gpus` GPUs that each sustain `mfu` of their peak of `gpu_flops` FLOP/s."""
     if not isinstance(plan, Plan):
         raise UserError(f"plan must be a plan or a forecast, not {type(plan).__name__}")
-    return plans.with_cost(
-        plan,
+    pool = GpuPool(
         gpus=_number("gpus", gpus),
         gpu_flops=_number("gpu_flops", gpu_flops),
         mfu=_number("mfu", mfu),
         gpu_hour_price=_optional("gpu_hour_price", gpu_hour_price),
     )
+    return pool.cost(plan)
 
 
 def _number(name: str, given: object) -> float:
@@ -201,19 +201,19 @@ def _choose_law(law: object) -> tuple[Law, tuple[str, ...]]:
             return name.lower(), ()
         if not Path(name).is_file():
             raise UserError(f"a law is {', '.join(PUBLISHED)} or a JSON file, and there is no file {name!r}")
-        laws, gaps = read_fit(name)
-    elif isinstance(fitted := getattr(law, "laws", law), Laws):
-        laws, gaps = fitted, tuple(getattr(law, "gaps", ()))
-    else:
+        law = read_fit(name)
+    if isinstance(law, Laws):
+        law = Analysis(law)
+    if not isinstance(law, Analysis):
         raise UserError(f"law must be a fit, a name or a file, not {type(law).__name__}")
-    return laws, gaps or plans.gaps_shown_by(laws)
+    return law.laws, law.gaps or gaps_shown_by(law.laws)
 
 
 def _given_run(flops: float | None, params: float | None, tokens: float | None) -> tuple[float, float]:
     if params and tokens:
-        if flops and not math.isclose(flops, cost := 6.0 * params * tokens, rel_tol=0.01):
+        if flops and not math.isclose(flops, cost := training_flops(params, tokens), rel_tol=0.01):
             raise UserError(f"6 x params x tokens is {format_flops(cost)}, not the FLOPs given: give two")
         return params, tokens
     if flops and (known := params or tokens):
-        return params or flops / 6 / known, tokens or flops / 6 / known
+        return params or params_for(flops, known), tokens or tokens_for(flops, known)
     raise UserError("give flops, or any two of flops, params and tokens")

@@ -13,10 +13,10 @@ from typer.testing import CliRunner
 
 from scalingsweep.api.base import UserError
 from scalingsweep.cli.main import app
-from scalingsweep.laws.runs import Point
+from scalingsweep.laws.answer import Question
+from scalingsweep.laws.point import Point
+from scalingsweep.report.contents import of_sweep
 from scalingsweep.report.figures import FIGURES, draw
-from scalingsweep.report.findings import of_sweep
-from scalingsweep.sources import Question
 from tests.local.programs import program
 from tests.reported_sweeps import example, of_points, write_folder
 from tests.sweeps import manifest
@@ -105,8 +105,8 @@ def labels_of(figure):
 
 @pytest.mark.parametrize("name", [*list(SHOWN)[:-1], *TABLES])
 def test_labels_stand_apart_and_every_axis_has_its_unit(name):
-    findings = of_points(TABLES[name], Question()) if name in TABLES else of_sweep(*example(name), Question())
-    figures = draw(findings)
+    contents = of_points(TABLES[name], Question()) if name in TABLES else of_sweep(*example(name), Question())
+    figures = draw(contents)
     assert figures
     for title, figure in figures.items():
         canvas = FigureCanvasAgg(figure)

@@ -3,7 +3,10 @@
 import math
 import random
 
-from scalingsweep.laws.runs import Point
+from scalingsweep.laws import analysis
+from scalingsweep.laws.answer import Question
+from scalingsweep.laws.measurement import Measurement
+from scalingsweep.laws.screening import screen
 
 BUDGETS = (1e18, 3e18, 1e19, 3e19)
 
@@ -21,19 +24,23 @@ def coupled(params, tokens):
 
 
 def runs_at(sizes_and_lengths, law=epoch):
-    return [Point(params, tokens, law(params, tokens)) for params, tokens in sizes_and_lengths]
+    return [Measurement(params, tokens, law(params, tokens)) for params, tokens in sizes_and_lengths]
 
 
 def grid(law=epoch, budgets=BUDGETS, sizes=(0.25, 0.5, 1, 2, 4), noise=0.0, seed=0):
     """Sizes are multiples of the one at 20 tokens a parameter."""
     draw = random.Random(seed)
     return [
-        Point(
+        Measurement(
             params, flops / 6 / params, law(params, flops / 6 / params) * draw.lognormvariate(0, noise), flops
         )
         for flops in budgets
         for params in (size * math.sqrt(flops / 120) for size in sizes)
     ]
+
+
+def analyse(runs, flops=(), fresh_law=None, **limits):
+    return analysis.analyse(screen(runs), Question(flops, **limits), fresh_law=fresh_law)
 
 
 def best_run(law, flops):

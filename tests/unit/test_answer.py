@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 from scalingsweep.api.spec import Spec
+from scalingsweep.laws.answer import Question
+from scalingsweep.laws.measurement import LeftOut
 from scalingsweep.local.folder import SweepFolder
-from scalingsweep.planning.answer import LeftOut, analyse_sweep, is_designed
+from scalingsweep.planning.answer import analyse_sweep
+from scalingsweep.planning.digests import is_designed
 from tests.law_trainer import law
 from tests.simulator import DATA, best_loss, simulate
 from tests.sweeps import manifest
@@ -83,9 +86,9 @@ def test_every_run_feeds_the_fit_or_has_a_reason_not_to():
         return {first: None, second: math.nan}.get(params, law(params, tokens))
 
     status = simulate(fields, loss_of)
-    analysis = analyse_sweep(Spec.model_validate(fields), status)
+    analysis = analyse_sweep(Spec.model_validate(fields), status, Question())
     assert list(analysis.left_out.values()) == [LeftOut.FAILED, LeftOut.DIVERGED, LeftOut.VERIFIES]
-    assert [point.loss for point in analysis.fitted.values()] == [run.loss for run in status.runs[2:-1]]
+    assert [point.loss for point in analysis.runs] == [run.loss for run in status.runs[2:-1]]
     assert (analysis.laws, analysis.forecasts, analysis.notes) == (
         status.laws,
         status.forecasts,

@@ -11,9 +11,11 @@ from pytest import approx
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.laws import Laws
-from scalingsweep.laws.analysis import analyse, predict
-from scalingsweep.laws.runs import Point, merge_duplicates
-from tests.unit.simulated_runs import best_run, epoch, grid, runs_at
+from scalingsweep.laws.duplicates import merge_duplicates
+from scalingsweep.laws.measurement import Measurement
+from scalingsweep.laws.point import Point
+from scalingsweep.laws.prediction import predict
+from tests.unit.simulated_runs import analyse, best_run, epoch, grid, runs_at
 
 SIZES = (2e7, 5e7, 1e8, 3e8, 1e9, 2e9, 4e9)
 
@@ -87,7 +89,7 @@ def test_a_diverged_run_is_left_out_and_listed(loss, index):
     runs = grid()
     blown = replace(runs.pop(index), loss=loss)
     analysis = analyse([*runs, blown])
-    assert analysis.diverged == (blown,)
+    assert analysis.diverged == (Point.of(blown),)
     assert analysis.laws.parametric.alpha == approx(0.3473, rel=1e-4)
     assert str(blown) in analysis.notes[0]
 
@@ -95,28 +97,27 @@ def test_a_diverged_run_is_left_out_and_listed(loss, index):
 def test_seeds_are_averaged_and_the_best_setting_is_taken():
     rows = [("slow", 1, 3.0), ("slow", 2, 3.4), ("fast", 1, 3.1), ("fast", 2, 3.2)]
     (merged,), notes = merge_duplicates(
-        Point(1e8, 2e9, loss, seed=seed, setting=lr) for lr, seed, loss in rows
+        Measurement(1e8, 2e9, loss, seed=seed, setting=lr) for lr, seed, loss in rows
     )
     assert merged.loss == approx(3.15)
     assert ["averaged" in notes[0], "lowest loss" in notes[1]] == [True, True]
-    assert merge_duplicates(Point(1e8, 2e9, loss) for loss in (3.2, 3.0, 3.1))[0][0].loss == 3.0
+    assert merge_duplicates(Measurement(1e8, 2e9, loss) for loss in (3.2, 3.0, 3.1))[0][0].loss == 3.0
 
 
 counts = st.sampled_from([1, 1e3, 1e6, 2e6, 4e6, 1e8, 1e9, 1e15]) | st.floats(1, 1e15)
-odd_points = st.builds(
-    Point,
+odd_runs = st.builds(
+    Measurement,
     counts,
     counts,
     st.floats(1, 5) | st.floats(allow_nan=False, allow_infinity=False),
     unique_tokens=st.none() | st.none() | counts,
-    accuracy=st.none() | st.floats(0, 1),
-    exact_match=st.none() | st.floats(0, 1),
+    metrics=st.dictionaries(st.sampled_from(["accuracy", "exact_match"]), st.floats(0, 1)),
 )
 
 
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=10)
-@given(st.lists(odd_points, max_size=12), st.integers(0, 20), st.none() | counts)
+@given(st.lists(odd_runs, max_size=12), st.integers(0, 20), st.none() | counts)
 def test_odd_runs_never_raise_or_yield_nan(odd, sound, unique_tokens):
     analysis = analyse(grid()[:sound] + odd, [1e9, 1e26], unique_tokens=unique_tokens, inference_tokens=1e12)
     json.dumps([part.model_dump() for part in (analysis.laws, *analysis.forecasts)], allow_nan=False)

@@ -12,15 +12,17 @@ from scipy.optimize import least_squares
 from scipy.special import stdtrit
 
 from scalingsweep.api.laws import Laws
-from scalingsweep.laws.analysis import analyse, fit_quickly, predict
+from scalingsweep.laws.analysis import fit_quickly
 from scalingsweep.laws.intervals import t90
 from scalingsweep.laws.isoflop import akima_slopes
+from scalingsweep.laws.measurement import Measurement
 from scalingsweep.laws.parametric import fit_parametric
+from scalingsweep.laws.prediction import predict
 from scalingsweep.laws.published import PUBLISHED
 from scalingsweep.laws.regression import evaluate
-from scalingsweep.laws.runs import Point
 from scalingsweep.laws.sample import Sample
-from tests.unit.simulated_runs import best_run, coupled, epoch, grid, hoffmann
+from scalingsweep.laws.screening import screen
+from tests.unit.simulated_runs import analyse, best_run, coupled, epoch, grid, hoffmann
 
 
 @settings(max_examples=15)
@@ -98,7 +100,7 @@ def test_methods_that_disagree_say_so():
 def test_runs_near_a_budget_are_moved_onto_it():
     draw = random.Random(0)
     stretched = [(run.params, run.tokens * draw.uniform(0.95, 1.05)) for run in grid()]
-    optima = analyse(Point(*run, epoch(*run)) for run in stretched).laws.isoflop.optima
+    optima = analyse(Measurement(*run, epoch(*run)) for run in stretched).laws.isoflop.optima
     assert [best.params for best in optima] == approx(
         [best_run(epoch, best.flops)[0] for best in optima], 0.1
     )
@@ -118,7 +120,7 @@ def test_the_order_of_the_rows_changes_nothing():
 )
 def test_units_change_nothing(size, length, loss):
     runs = grid(noise=0.01)
-    scaled = [Point(run.params * size, run.tokens * length, run.loss * loss) for run in runs]
+    scaled = [Measurement(run.params * size, run.tokens * length, run.loss * loss) for run in runs]
     before, after = analyse(runs, [1e21]), analyse(scaled, [1e21 * size * length])
     assert after.laws.parametric.alpha == approx(before.laws.parametric.alpha, rel=1e-4)
     assert after.laws.isoflop.params_exponent == approx(before.laws.isoflop.params_exponent, rel=1e-4)
@@ -151,7 +153,9 @@ def test_intervals_widen_with_reach_and_with_noise():
 
 def test_the_backtest_never_sees_the_run_that_it_predicts():
     clean = analyse(grid()).laws
-    shifted = analyse(replace(run, loss=run.loss * (1.05 if run.flops == 3e19 else 1)) for run in grid()).laws
+    shifted = analyse(
+        replace(run, loss=run.loss * (1.05 if run.budget == 3e19 else 1)) for run in grid()
+    ).laws
     assert clean.backtest.forecast == approx(clean.backtest.loss, rel=1e-3)
     assert shifted.backtest.forecast == approx(clean.backtest.forecast)
     assert shifted.backtest.loss == approx(1.05 * clean.backtest.loss)
@@ -159,8 +163,10 @@ def test_the_backtest_never_sees_the_run_that_it_predicts():
 
 def test_the_quick_fit_is_the_one_behind_the_forecasts():
     runs = grid(noise=0.01)
-    assert fit_quickly(runs).surface.loss(1e9, 2e10) == approx(predict(analyse(runs).laws, 1e9, 2e10).loss)
-    assert fit_quickly(runs[:2]) is None
+    assert fit_quickly(screen(runs)).surface.loss(1e9, 2e10) == approx(
+        predict(analyse(runs).laws, 1e9, 2e10).loss
+    )
+    assert fit_quickly(screen(runs[:2])) is None
 
 
 def test_a_large_table_has_small_errors():
@@ -172,7 +178,7 @@ def test_a_large_table_has_small_errors():
 
 def repeated_runs(law):
     return [
-        Point(params, unique * epochs, law(params, unique * epochs, unique), unique_tokens=unique)
+        Measurement(params, unique * epochs, law(params, unique * epochs, unique), unique_tokens=unique)
         for params in (5e7, 2e8, 8e8)
         for unique in (1e9, 4e9, 16e9)
         for epochs in (1, 4, 16, 64)
@@ -210,7 +216,9 @@ def test_exact_match_is_forecast_through_accuracy():
         return math.exp(-0.3 * loss**1.2)
 
     runs = [
-        replace(run, accuracy=accuracy(run.loss), exact_match=round(accuracy(run.loss) ** 7, 5))
+        replace(
+            run, metrics={"accuracy": accuracy(run.loss), "exact_match": round(accuracy(run.loss) ** 7, 5)}
+        )
         for run in grid()
     ]
     (forecast,) = analyse(runs, [1e22]).forecasts
@@ -220,6 +228,6 @@ def test_exact_match_is_forecast_through_accuracy():
 
 def test_exact_match_is_forecast_while_it_is_still_zero():
     (forecast,) = analyse(
-        [replace(run, accuracy=1 / run.loss, exact_match=0) for run in grid()], [1e22]
+        [replace(run, metrics={"accuracy": 1 / run.loss, "exact_match": 0}) for run in grid()], [1e22]
     ).forecasts
     assert forecast.exact_match == approx(forecast.accuracy**10)

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.optimize import minimize_scalar
 
-from scalingsweep.laws.analysis import analyse
-from scalingsweep.laws.plans import plan_budget, plan_run, with_cost
-from tests.unit.simulated_runs import epoch, grid, hoffmann
+from scalingsweep import with_cost
+from scalingsweep.laws.plans import plan_budget, plan_run
+from tests.unit.simulated_runs import analyse, epoch, grid, hoffmann
 
 
 def test_the_rule_of_twenty():

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import pytest
 
 from scalingsweep.api.base import UserError
+from scalingsweep.laws.answer import Question
 from scalingsweep.report.page import render_page
 from scalingsweep.report.saving import save_report
-from scalingsweep.sources import Question
 from tests.reported_sweeps import of_points
 from tests.unit.simulated_runs import grid
 

@@ -132,8 +132,11 @@ def test_a_search_over_a_setting_gives_its_best_runs(name):
 def test_a_run_that_did_not_finish_is_left_out(column, finished, unfinished):
     runs = [*with_columns(**{column: finished}), UNFINISHED | {column: unfinished}]
     table = read_table([*runs, {"params": 1e8, column: unfinished}])
-    assert same_runs(table.points) and column in table.columns.values()
-    assert [row.place for row in table.left_out if column in row.why] == ["row 21", "row 22"]
+    assert same_runs(table.runs) and column in table.columns.values()
+    assert [row.place for row in table.screened.measurements if column in (row.left_out or "")] == [
+        "row 21",
+        "row 22",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -327,4 +330,4 @@ def test_any_table_is_read_or_refused_with_a_cause(draw):
         table = read_table([run | {name: draw.choice(pool) for name, pool in pools.items()} for run in runs])
     except ss.UserError:
         return
-    assert len(table.points) + len(table.left_out) == len(runs)
+    assert len(table.screened.measurements) == len(runs)

@@ -55,7 +55,7 @@ def without(runs, key):
 def test_of_two_columns_the_right_one_is_read(quantity, right, wrong):
     runs = [{wrong: run[right] * 0.9} | run for run in renamed(**{quantity: right})]
     table = read_table(runs)
-    assert table.columns[quantity] == right and same_runs(table.points)
+    assert table.columns[quantity] == right and same_runs(table.runs)
 
 
 def test_several_validation_sets_need_a_choice():
@@ -134,7 +134,7 @@ def test_tiny_models_pass_when_their_counts_are_said_to_be_plain():
 
 def test_flops_that_only_group_the_runs_are_dropped_if_they_are_in_some_other_unit():
     table = read_table(scaled(with_columns(flops=flops), flops=1e-15))
-    assert same_runs(table.points) and "flops" not in table.columns
+    assert same_runs(table.runs) and "flops" not in table.columns
 
 
 def test_total_params_beside_the_flops_of_active_ones_stop_the_fit():
@@ -170,16 +170,16 @@ def test_bits_have_no_perplexity(name):
 def test_epochs_mean_repeats(name):
     runs = with_columns(**{name: lambda number, _: [0.5, 1, 8][number % 3]})
     fresh = [run["tokens"] / max(run[name], 1) for run in runs]
-    assert [point.fresh_tokens for point in ss.read_runs(runs)] == fresh
+    assert [run.fresh_tokens for run in read_table(runs).runs] == fresh
 
 
 @pytest.mark.parametrize("told_by", ["flops", "dataset_size", "unique_tokens"])
 def test_tokens_of_one_epoch_are_multiplied(told_by):
     runs = with_columns(epochs=4, **({"flops": flops} if told_by == "flops" else {}))
-    points = ss.read_runs(
+    table = read_table(
         renamed(scaled(runs, tokens=1 / 4), tokens="tokens" if told_by == "flops" else told_by)
     )
-    assert same_runs(points) and all(point.fresh_tokens == approx(point.tokens / 4) for point in points)
+    assert same_runs(table.runs) and all(run.fresh_tokens == approx(run.tokens / 4) for run in table.runs)
 
 
 def test_tokens_of_one_epoch_show_in_a_loss_that_falls_with_the_epochs():

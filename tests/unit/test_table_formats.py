@@ -69,7 +69,7 @@ def test_the_wandb_export_script_packs_dicts_into_cells(tmp_path):
     runs[0]["summary"]["grad_norm"] = float("nan")
     pd.DataFrame(runs).to_csv(tmp_path / "project.csv")
     table = read_table(tmp_path / "project.csv")
-    assert same_runs(table.points) and table.columns["loss"] == "summary.eval/loss"
+    assert same_runs(table.runs) and table.columns["loss"] == "summary.eval/loss"
 
 
 def test_json_lines_that_are_commented_out(tmp_path):

@@ -3,17 +3,18 @@
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from scalingsweep.api.laws import Forecast, Laws, Prediction
+from scalingsweep.api.laws import Laws, Prediction
 from scalingsweep.api.plans import Interval, Overtraining, Plan, Shortage
 from scalingsweep.api.units import format_count, format_flops
 from scalingsweep.cli.output import stdout
-from scalingsweep.tables import Target
+from scalingsweep.laws.answer import Analysis, Target
 
 _WIDTH = 79
 _LABEL_WIDTH = 14
 
 
-def show_answer(laws: Laws, forecasts: Sequence[Forecast]) -> None:
+def show_answer(analysis: Analysis) -> None:
+    laws = analysis.laws
     if described := list(_describe_laws(laws)):
         say("", "Laws (N params, D tokens, C = 6ND FLOPs; 90% intervals in brackets)")
         _labelled(described)
@@ -44,11 +45,13 @@ def show_answer(laws: Laws, forecasts: Sequence[Forecast]) -> None:
             "The methods disagree: their intervals do not all overlap. Trust the size less than the loss.",
             indent=2,
         )
-    for forecast in forecasts:
+    for forecast in analysis.forecasts:
         say("")
         show_plan(forecast, f"Forecast for {format_flops(forecast.flops)} FLOPs")
         if forecast.flops_used:
             say(f"The corpus can put only {format_flops(forecast.flops_used)} FLOPs to use.", indent=2)
+    if analysis.predictions:
+        _show_predictions(analysis.predictions)
 
 
 def show_plan(plan: Plan, title: str) -> None:
@@ -58,11 +61,9 @@ def show_plan(plan: Plan, title: str) -> None:
         _show_shortage(plan.shortage)
 
 
-def show_predictions(targets: Sequence[Target], predictions: Sequence[Prediction | None]) -> None:
-    if not targets:
-        return
+def _show_predictions(predictions: Sequence[tuple[Target, Prediction | None]]) -> None:
     say("", "Predictions")
-    with_match = any(expected and expected.exact_match is not None for expected in predictions)
+    with_match = any(expected and expected.exact_match is not None for _, expected in predictions)
     _table(
         ("params", "tokens", "tokens/param", "loss", "exact match" * with_match),
         (
@@ -71,7 +72,7 @@ def show_predictions(targets: Sequence[Target], predictions: Sequence[Prediction
                 _within(expected.loss, expected.loss_interval, ".3f") if expected else "unknown",
                 f"{expected.exact_match:.2%}" if expected and with_match else "",
             )
-            for target, expected in zip(targets, predictions, strict=True)
+            for target, expected in predictions
         ),
     )
 

@@ -1,22 +1,20 @@
 """`scalingsweep fit`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from pydantic.alias_generators import to_camel
 
 from scalingsweep.api.base import UserError
-from scalingsweep.api.laws import FORECAST_VERSION, Laws, Prediction
 from scalingsweep.cli import plan_options as options
 from scalingsweep.cli import table_options as table
-from scalingsweep.cli.answer import say, show_answer, show_gaps, show_predictions
+from scalingsweep.cli.answer import say, show_answer, show_gaps
 from scalingsweep.cli.output import Format, OutputOption, print_json
-from scalingsweep.cli.plan_options import Cluster, number_option
-from scalingsweep.laws.prediction import predict as predict_run
+from scalingsweep.cli.plan_options import gpu_pool, number_option
+from scalingsweep.laws.answer import Question
 from scalingsweep.laws.published import PUBLISHED
-from scalingsweep.sources import Question, analyse_source
-from scalingsweep.tables import Target, describe_columns, read_targets
+from scalingsweep.sources import analyse_source
+from scalingsweep.tables import describe_columns, read_targets, saved_fit
 
 
 def fit(
@@ -69,50 +67,16 @@ def fit(
     targets = [target._replace(unique_tokens=target.unique_tokens or unique_tokens) for target in targets]
     question = Question(flops or (), unique_tokens, max_epochs, inference_tokens)
     analysis = analyse_source(source, question, reading, PUBLISHED[fresh_law] if fresh_law else None)
-    forecasts, notes = list(analysis.forecasts), list(analysis.notes)
-    if forecasts and (cluster := Cluster.from_options(gpus, gpu_flops, mfu, gpu_hour_price)):
-        forecasts = [cluster.cost(forecast) for forecast in forecasts]
-        notes.append(str(cluster))
-    predictions, problems = _predict_all(analysis.laws, targets)
-    gaps = [*analysis.gaps, *problems]
+    analysis = analysis.with_predictions(targets)
+    if analysis.forecasts and (pool := gpu_pool(gpus, gpu_flops, mfu, gpu_hour_price)):
+        analysis = analysis.with_costs(pool).with_notes(str(pool))
 
     if output is Format.json:
-        rows: list[dict[str, Any]] = [
-            {"params": target.params, "tokens": target.tokens, **(expected.to_dict() if expected else {})}
-            for target, expected in zip(targets, predictions, strict=True)
-        ]
-        print_json(
-            {
-                "version": FORECAST_VERSION,
-                "columns": {to_camel(role): name for role, name in analysis.columns.items()},
-                "laws": analysis.laws.to_dict(),
-                "forecasts": [forecast.to_dict() for forecast in forecasts],
-                "predictions": rows,
-                "gaps": gaps,
-                "notes": notes,
-                "diverged": [{"params": run.params, "tokens": run.tokens} for run in analysis.diverged],
-                "leftOut": [{"place": row.place, "why": row.why} for row in analysis.left_out],
-            }
-        )
+        print_json(saved_fit(analysis))
         return
     count = len(analysis.runs)
-    say(f"Read {count:,} run{'s' * (count != 1)}.", *describe_columns(analysis.columns), *notes)
-    show_answer(analysis.laws, forecasts)
-    show_predictions(targets, predictions)
-    show_gaps(gaps)
-    if not (gaps or forecasts or predict):
+    say(f"Read {count:,} run{'s' * (count != 1)}.", *describe_columns(analysis.columns), *analysis.notes)
+    show_answer(analysis)
+    show_gaps(analysis.gaps)
+    if not (analysis.gaps or analysis.forecasts or predict):
         say("", "Add --flops BUDGET for the best run of that budget.")
-
-
-def _predict_all(laws: Laws, targets: list[Target]) -> tuple[list[Prediction | None], list[str]]:
-    predictions: list[Prediction | None] = []
-    problems = []
-    for target in targets:
-        try:
-            predictions.append(predict_run(laws, *target))
-        except UserError as error:
-            predictions.append(None)
-            problems.append(error)
-    return predictions, [
-        f"No prediction for {len(problems)} of the targets: {first}." for first in problems[:1]
-    ]

@@ -8,12 +8,13 @@ import typer
 from scalingsweep import notebook
 from scalingsweep.api.base import UserError
 from scalingsweep.api.plans import Plan
+from scalingsweep.api.training import DEFAULT_MAX_EPOCHS, DEFAULT_TOKENS_PER_PARAM
 from scalingsweep.api.units import format_flops
 from scalingsweep.cli import plan_options as options
 from scalingsweep.cli.answer import say, show_gaps, show_plan
 from scalingsweep.cli.output import Format, OutputOption, print_json
-from scalingsweep.cli.plan_options import Cluster, number_option
-from scalingsweep.laws.plans import RULE_OF_THUMB, stand_in_law
+from scalingsweep.cli.plan_options import gpu_pool, number_option
+from scalingsweep.laws.plans import ALL_USED, stand_in_law
 from scalingsweep.laws.published import PUBLISHED
 
 
@@ -25,11 +26,12 @@ def plan(
     law: Annotated[
         str | None,
         typer.Option(
-            help=f"{', '.join(PUBLISHED)}, or a fit or sweep as JSON.  [default: 20 tokens a parameter]"
+            help=f"{', '.join(PUBLISHED)}, or a fit or sweep as JSON."
+            f"  [default: {DEFAULT_TOKENS_PER_PARAM} tokens a parameter]"
         ),
     ] = None,
     unique_tokens: options.UniqueTokens = None,
-    max_epochs: options.MaxEpochs = 4,
+    max_epochs: options.MaxEpochs = DEFAULT_MAX_EPOCHS,
     inference_tokens: options.InferenceTokens = None,
     gpus: options.Gpus = None,
     gpu_flops: options.GpuFlops = None,
@@ -38,9 +40,10 @@ def plan(
     output: OutputOption = Format.table,
 ) -> None:
     """Size or cost a run, or check a manifest."""
-    cluster = Cluster.from_options(gpus, gpu_flops, mfu, gpu_hour_price)
+    pool = gpu_pool(gpus, gpu_flops, mfu, gpu_hour_price)
     if manifest is not None:
-        if any((flops, params, tokens, law, unique_tokens, inference_tokens, cluster, max_epochs != 4)):
+        given = flops, params, tokens, law, unique_tokens, inference_tokens, pool
+        if any(given) or max_epochs != DEFAULT_MAX_EPOCHS:
             raise UserError("a manifest says everything itself: give it with no option but -o")
         from scalingsweep.cli.plan_sweep import show_sweep_plan
 
@@ -56,9 +59,9 @@ def plan(
         max_epochs=max_epochs,
         inference_tokens=inference_tokens,
     )
-    result = cluster.cost(result) if cluster else result
+    result = pool.cost(result) if pool else result
     notes = _notes(result, law, None if params or tokens else flops, unique_tokens, max_epochs)
-    notes += [str(cluster)] if cluster else []
+    notes += [str(pool)] if pool else []
     if output is Format.json:
         print_json({**result.to_dict(), "notes": notes})
     else:
@@ -72,13 +75,15 @@ def _notes(
 ) -> list[str]:
     notes = []
     if law is None and budget:
-        notes.append(f"Sized from the rule of {RULE_OF_THUMB} tokens a parameter; --law uses a fitted law.")
+        notes.append(
+            f"Sized from the rule of {DEFAULT_TOKENS_PER_PARAM} tokens a parameter; --law uses a fitted law."
+        )
     source = law or (stand_in_law(unique_tokens) if result.loss or result.overtraining else "")
     if source.lower() in PUBLISHED:
         notes.append(
             f"Losses are by the {source} law, on its authors' data and tokenizer. Yours will differ."
         )
-    if budget and result.flops < 0.999 * budget:
+    if budget and result.flops < ALL_USED * budget:
         notes.append(
             f"The corpus is too small to use all {format_flops(budget)} FLOPs: more params add nothing."
         )

@@ -1,6 +1,5 @@
 """`scalingsweep report`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,8 +11,9 @@ from scalingsweep.cli import plan_options as options
 from scalingsweep.cli import table_options as table
 from scalingsweep.cli.cluster import ContextOption, KubeconfigOption, NamespaceOption, require_cluster_extra
 from scalingsweep.cli.output import stderr
-from scalingsweep.cli.plan_options import Cluster, number_option
-from scalingsweep.sources import Question, only_for_tables, read_sweep
+from scalingsweep.cli.plan_options import gpu_pool, number_option
+from scalingsweep.laws.answer import Question
+from scalingsweep.sources import only_for_tables, read_sweep
 from scalingsweep.tables import TableOptions, read_table
 from scalingsweep.tables.formats import READERS
 
@@ -63,7 +63,7 @@ def report(
     context: ContextOption = None,
 ) -> None:
     """Write one self-contained page with the recommendation and the evidence for it."""
-    from scalingsweep.report.findings import of_sweep, of_table
+    from scalingsweep.report.contents import of_sweep, of_table
 
     path, question = Path(source), Question(flops or (), unique_tokens, max_epochs, inference_tokens)
     reading = table.table_options(
@@ -84,22 +84,20 @@ def report(
         raise UserError(f"{source} is damaged, or from a later release:\n{explain(error)}") from None
     if loaded and reading != TableOptions():
         raise only_for_tables(source)
-    findings = (
+    contents = (
         of_sweep(*loaded, question) if loaded else of_table(path.name, read_table(path, reading), question)
     )
-    if cluster := Cluster.from_options(gpus, gpu_flops, mfu, gpu_hour_price):
-        findings = replace(
-            findings, forecasts=tuple(map(cluster.cost, findings.forecasts)), hardware=str(cluster)
-        )
+    if pool := gpu_pool(gpus, gpu_flops, mfu, gpu_hour_price):
+        contents = contents.with_costs(pool)
 
     from scalingsweep.report.figures import FORMATS, figure_files
     from scalingsweep.report.page import render_page
     from scalingsweep.report.saving import save_report
     from scalingsweep.report.spreadsheet import runs_csv
 
-    files = figure_files(findings, FORMATS if figures else ["svg"])
-    files["runs.csv"] = runs_csv(findings.runs, findings.laws.loss_unit).encode()
-    page = render_page(findings, files).encode(errors="replace")
+    files = figure_files(contents, FORMATS if figures else ["svg"])
+    files["runs.csv"] = runs_csv(contents.analysis).encode()
+    page = render_page(contents, files).encode(errors="replace")
     save_report(out, page, figures, files, path, overwrite=overwrite)
     stderr.print(
         f"Wrote {out}" + (f", and {len(files)} files in {figures}" if figures else ""), soft_wrap=True

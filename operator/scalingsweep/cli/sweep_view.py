@@ -12,6 +12,7 @@ from scalingsweep.api.task import State
 from scalingsweep.api.units import format_count, format_flops
 from scalingsweep.cli.answer import show_answer
 from scalingsweep.cli.output import Format, print_json, stdout
+from scalingsweep.laws.answer import Analysis
 
 
 def show_sweep(sweep: ScalingSweep, output: Format) -> None:
@@ -31,7 +32,7 @@ def show_sweep(sweep: ScalingSweep, output: Format) -> None:
     if status.runs:
         stdout.print(runs_table(status.runs))
     if status.laws:
-        show_answer(status.laws, status.forecasts)
+        show_answer(Analysis(status.laws, status.forecasts, status.gaps, status.notes))
     for line in (*status.gaps, *status.notes):
         stdout.print(line)
     if status.verification:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from scalingsweep.api.base import UserError
-from scalingsweep.laws.runs import Checkpoints
+from scalingsweep.laws.measurement import Checkpoints
 from scalingsweep.tables import TableOptions
 
 ColumnName = Annotated[str | None, typer.Option(metavar="NAME", help="Where its name is not a usual one.")]

@@ -9,13 +9,17 @@ from collections.abc import Sequence
 from statistics import linear_regression, median
 
 from scalingsweep.api.laws import AccuracyLaw
-from scalingsweep.laws.runs import Point
+from scalingsweep.laws.measurement import ACCURACY, EXACT_MATCH, Measurement
 
 SPAN = 10  # the tokens in an exact match
 
 
-def fit_accuracy(points: Sequence[Point]) -> AccuracyLaw | None:
-    runs = [(run.loss, run.accuracy, run.exact_match) for run in points if run.accuracy and run.accuracy < 1]
+def fit_accuracy(measurements: Sequence[Measurement]) -> AccuracyLaw | None:
+    runs = [
+        (run.loss, run.metrics[ACCURACY], run.metrics.get(EXACT_MATCH))
+        for run in measurements
+        if 0 < run.metrics.get(ACCURACY, 0) < 1
+    ]
     # The better half is nearer to any forecast, and clear of the plateau of always guessing one token.
     runs = sorted(runs, key=lambda run: run[0])[: max(len(runs) // 2, 4)]
     if len(runs) < 3 or runs[-1][0] < 1.01 * runs[0][0]:
@@ -29,9 +33,9 @@ def fit_accuracy(points: Sequence[Point]) -> AccuracyLaw | None:
     return AccuracyLaw(scale=math.exp(log_scale), exponent=exponent, span=median(spans[:3] or [SPAN]))
 
 
-def expect_accuracy(law: AccuracyLaw | None, loss: float) -> tuple[float | None, float | None]:
-    """Per-token accuracy and exact match at a loss."""
+def expect_metrics(law: AccuracyLaw | None, loss: float) -> dict[str, float]:
+    """Per-token accuracy and exact match at a loss, by their names. Empty without a law."""
     if law is None:
-        return None, None
+        return {}
     log_accuracy = -law.scale * math.pow(min(loss, 1e9), law.exponent)
-    return math.exp(log_accuracy), math.exp(log_accuracy * law.span)
+    return {ACCURACY: math.exp(log_accuracy), EXACT_MATCH: math.exp(log_accuracy * law.span)}

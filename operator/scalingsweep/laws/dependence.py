@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalingsweep.laws.measurement import Measurement
 from scalingsweep.laws.regression import Array
-from scalingsweep.laws.runs import Point
 from scalingsweep.laws.sample import count_distinct
 from scalingsweep.laws.surface import PUBLISHED_REPETITION, worth
 
@@ -41,12 +41,12 @@ class Effect(NamedTuple):
         return float(betainc(self.spare / 2, self.terms / 2, 1 - self.explained))
 
 
-def beyond_surface(points: Sequence[Point], terms: Array) -> Effect | None:
+def beyond_surface(runs: Sequence[Measurement], terms: Array) -> Effect | None:
     """Against a smooth surface over ln N and ln D. `terms` is [run, term]. None if the runs can't tell."""
-    if not points:
+    if not runs:
         return None
     decay = PUBLISHED_REPETITION.tokens_decay
-    logs = np.log([(run.params, worth(run.tokens, run.fresh_tokens, decay)) for run in points])
+    logs = np.log([(run.params, worth(run.tokens, run.fresh_tokens, decay)) for run in runs])
     params, tokens = (logs - logs.mean(axis=0)).T
     # A curve through every size would hide whatever sets some sizes apart.
     most_in_size = max(2, count_distinct(np.exp(params)) - 4)
@@ -54,25 +54,23 @@ def beyond_surface(points: Sequence[Point], terms: Array) -> Effect | None:
         powers = [(i, j) for i in range(min(degree, most_in_size) + 1) for j in range(degree + 1 - i)]
         surface = np.stack([params**i * tokens**j for i, j in powers], axis=1)
         rank = _rank(surface)
-        if len(points) - rank - terms.shape[1] >= (rank if degree > 2 else _LEAST_SPARE if degree > 1 else 1):
-            both = np.column_stack([_log_losses(points), terms])
+        if len(runs) - rank - terms.shape[1] >= (rank if degree > 2 else _LEAST_SPARE if degree > 1 else 1):
+            both = np.column_stack([_log_losses(runs), terms])
             return _effect(both - surface @ np.linalg.lstsq(surface, both, rcond=1e-6)[0], terms, rank)
     return None
 
 
-def beyond_twins(points: Sequence[Point], terms: Array) -> Effect | None:
+def beyond_twins(runs: Sequence[Measurement], terms: Array) -> Effect | None:
     """Against other runs of the same size and length, which needs no surface."""
-    cells = np.unique(
-        [(run.params, run.tokens, run.fresh_tokens) for run in points], axis=0, return_inverse=True
-    )[1]
-    cells, both = cells.ravel(), np.column_stack([_log_losses(points), terms])
+    cells = np.unique([run.cell for run in runs], axis=0, return_inverse=True)[1]
+    cells, both = cells.ravel(), np.column_stack([_log_losses(runs), terms])
     means = np.stack([np.bincount(cells, column) for column in both.T], axis=1) / np.bincount(cells)[:, None]
     return _effect(both - means[cells], terms, len(means))
 
 
-def falls_with_epochs(points: Sequence[Point]) -> bool:
+def falls_with_epochs(runs: Sequence[Measurement]) -> bool:
     """At one count of tokens, more epochs can only raise the loss, unless the count is that of one epoch."""
-    finite = [run for run in points if run.has_loss and run.tokens <= _USEFUL_EPOCHS * run.fresh_tokens]
+    finite = [run for run in runs if run.has_loss and run.tokens <= _USEFUL_EPOCHS * run.fresh_tokens]
     epochs = np.log([run.tokens / run.fresh_tokens for run in finite])
     effect = beyond_surface([replace(run, unique_tokens=None) for run in finite], epochs[:, None])
     return bool(
@@ -98,5 +96,5 @@ def _rank(terms: Array) -> int:
     return int(np.linalg.matrix_rank(terms, rtol=1e-6))
 
 
-def _log_losses(points: Sequence[Point]) -> Array:
-    return np.log([run.loss for run in points])
+def _log_losses(runs: Sequence[Measurement]) -> Array:
+    return np.log([run.loss for run in runs])

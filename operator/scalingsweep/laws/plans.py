@@ -1,23 +1,22 @@
-"""A budget as a run, and a run as FLOPs, hours and money. Plain Python."""
+"""A budget as a run, and a run as FLOPs and a loss. Plain Python."""
 
 import math
-from typing import TypeVar
 
-from scalingsweep.api.base import UserError
+from scalingsweep.api.base import UserError, evolve
+from scalingsweep.api.flops import params_at_ratio, training_flops
 from scalingsweep.api.laws import Forecast, Laws
 from scalingsweep.api.plans import Plan
+from scalingsweep.api.training import DEFAULT_MAX_EPOCHS, DEFAULT_TOKENS_PER_PARAM
 from scalingsweep.laws.allocation import DataLimit, allocate, fit_corpus, near_best_sizes, overtrain, ways_out
 from scalingsweep.laws.prediction import predict
 from scalingsweep.laws.published import PUBLISHED
 from scalingsweep.laws.surface import Surface
 
+ALL_USED = 0.999  # of a budget; the rest is rounding
 EU_THRESHOLD = 1e25  # FLOPs: Regulation (EU) 2024/1689, Article 51(2)
-RULE_OF_THUMB = 20  # tokens a parameter
 
 Law = Laws | str | None
 """Fitted laws, the name of a published law, or None for the rule of 20."""
-
-AnyPlan = TypeVar("AnyPlan", bound=Plan)
 
 
 def plan_budget(
@@ -25,7 +24,7 @@ def plan_budget(
     law: Law = None,
     *,
     unique_tokens: float | None = None,
-    max_epochs: float = 4,
+    max_epochs: float = DEFAULT_MAX_EPOCHS,
     inference_tokens: float | None = None,
 ) -> Plan:
     """The best run that `flops` buys.
@@ -37,7 +36,7 @@ def plan_budget(
     if best.overtraining is None:
         return best
     served = plan_run(best.overtraining.params, best.overtraining.tokens, law, unique_tokens=unique_tokens)
-    return served.model_copy(update={"overtraining": best.overtraining, "shortage": best.shortage})
+    return evolve(served, overtraining=best.overtraining, shortage=best.shortage)
 
 
 def forecast_budget(
@@ -45,12 +44,12 @@ def forecast_budget(
     laws: Laws,
     *,
     unique_tokens: float | None = None,
-    max_epochs: float = 4,
+    max_epochs: float = DEFAULT_MAX_EPOCHS,
     inference_tokens: float | None = None,
 ) -> Forecast:
     """The best run that `flops` buys by `laws.forecast`, with any over-trained rival beside it."""
     best = _best_run(flops, laws, unique_tokens, max_epochs, inference_tokens)
-    used = best.flops if best.flops < 0.999 * flops else None
+    used = best.flops if best.flops < ALL_USED * flops else None
     return Forecast.model_validate({**dict(best), "flops": flops, "flops_used": used})
 
 
@@ -60,14 +59,14 @@ def plan_run(
     law: Law = None,
     *,
     unique_tokens: float | None = None,
-    max_epochs: float = 4,
+    max_epochs: float = DEFAULT_MAX_EPOCHS,
     inference_tokens: float | None = None,
 ) -> Plan:
     """The FLOPs of a given run and, by a law, its loss. The run is taken as given, whatever its epochs."""
     params, tokens = float(params), float(tokens)
     surface = _surface(law, unique_tokens)
     corpus = DataLimit(unique_tokens, max_epochs) if unique_tokens else None
-    flops = float(f"{6 * params * tokens:.14g}")  # so that a budget comes back as it was typed
+    flops = float(f"{training_flops(params, tokens):.14g}")  # so that a budget comes back as it was typed
     known: dict[str, object] = {}
     if isinstance(law, Laws) and law.forecast:
         expected = predict(law, params, tokens, unique_tokens)
@@ -97,15 +96,6 @@ def plan_run(
     )
 
 
-def with_cost(
-    plan: AnyPlan, *, gpus: float, gpu_flops: float, mfu: float, gpu_hour_price: float | None = None
-) -> AnyPlan:
-    """Adds hours on `gpus` GPUs that each sustain `mfu` of their peak of `gpu_flops` FLOP/s."""
-    gpu_hours = 6 * plan.params * plan.tokens / (gpu_flops * mfu) / 3600
-    cost = None if gpu_hour_price is None else gpu_hours * gpu_hour_price
-    return plan.model_copy(update={"hours": gpu_hours / gpus, "gpu_hours": gpu_hours, "cost": cost})
-
-
 def gaps_shown_by(laws: Laws) -> tuple[str, ...]:
     """For laws that come without their fit's gaps: the worst of those can be read from the laws."""
     if laws.forecast and laws.forecast.gamma is None:
@@ -126,8 +116,8 @@ def _best_run(
     surface = _surface(law, unique_tokens)
     corpus = DataLimit(unique_tokens, max_epochs) if unique_tokens else None
     if law is None:
-        params = math.sqrt(flops / 6 / RULE_OF_THUMB)
-        wanted = run = params, RULE_OF_THUMB * params
+        params = params_at_ratio(flops, DEFAULT_TOKENS_PER_PARAM)
+        wanted = run = params, DEFAULT_TOKENS_PER_PARAM * params
         if corpus and wanted[1] > corpus.most_tokens:
             run = fit_corpus(surface, flops, wanted[1], corpus)
     else:
@@ -138,11 +128,10 @@ def _best_run(
     if surface.gamma is None:
         return plan
     is_short = corpus and wanted[1] > min(corpus.unique_tokens, corpus.most_tokens)
-    return plan.model_copy(
-        update={
-            "params_range": None if law is None else near_best_sizes(surface, *run, corpus),
-            "shortage": ways_out(surface, corpus, wanted, run) if corpus and is_short else None,
-        }
+    return evolve(
+        plan,
+        params_range=None if law is None else near_best_sizes(surface, *run, corpus),
+        shortage=ways_out(surface, corpus, wanted, run) if corpus and is_short else None,
     )
 
 

@@ -7,7 +7,7 @@ runs exactly, so a label that merely follows their size or length has to show fa
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -16,12 +16,12 @@ import numpy as np
 from scalingsweep.api.base import UserError
 from scalingsweep.laws.dependence import Effect, beyond_surface, beyond_twins
 from scalingsweep.laws.forecaster import gaps_above_frontier
+from scalingsweep.laws.measurement import Label, Measurement
 from scalingsweep.laws.regression import Array
-from scalingsweep.laws.runs import Label, Measurement, Point
 from scalingsweep.laws.sample import Sample
 from scalingsweep.laws.support import FEW_EPOCHS
 
-Groups = dict[str, list[Point]]
+Groups = dict[str, list[Measurement]]
 """The runs with each value of a label, by rising size."""
 
 
@@ -51,23 +51,23 @@ _MOST_VALUES = 60
 _MOST_CELLS = 2_000
 _LAWFUL_NOISE = 0.03  # runs that blew up follow no surface this closely
 
-_AXES: tuple[Callable[[Point], float], ...] = (
+_AXES: tuple[Callable[[Measurement], float], ...] = (
     lambda run: run.params,
     lambda run: run.tokens,
-    lambda run: run.flops or 6 * run.params * run.tokens,
+    lambda run: run.nominal_flops,
     lambda run: run.tokens / run.params,
     lambda run: run.fresh_tokens,
 )
 
 
-def check_one_experiment(runs: Sequence[Measurement], diverged: Collection[Point]) -> None:
-    """`runs` all have a loss. Those in `diverged` are far above the rest, as another corpus may also be."""
+def check_one_experiment(runs: Sequence[Measurement]) -> None:
+    """`runs` all have a loss. Those that diverged are far above the rest, as another corpus may also be."""
     runs = _thinned(runs)
-    sound = [run for run in runs if run.point not in diverged]
+    sound = [run for run in runs if not run.diverged]
     found = {}
-    for label in runs[0].labels if runs else ():
+    for label in runs[0].provenance.labels if runs else ():
         effect = _find_effect(label, sound)
-        if effect is None and diverged:
+        if effect is None and len(sound) < len(runs):
             effect = _find_effect(label, runs)
             effect = effect if effect and effect.noise < _LAWFUL_NOISE else None
         if effect:
@@ -82,9 +82,9 @@ def check_one_experiment(runs: Sequence[Measurement], diverged: Collection[Point
 
 def _thinned(runs: Sequence[Measurement]) -> list[Measurement]:
     """Of a very long table, all the runs of some sizes and lengths."""
-    cells = sorted({_cell(run.point) for run in runs})
+    cells = sorted({run.cell for run in runs})
     kept = set(cells[:: len(cells) // _MOST_CELLS + 1])
-    return [run for run in runs if _cell(run.point) in kept]
+    return [run for run in runs if run.cell in kept]
 
 
 def _find_effect(label: Label, runs: Sequence[Measurement]) -> Effect | None:
@@ -98,20 +98,20 @@ def _find_effect(label: Label, runs: Sequence[Measurement]) -> Effect | None:
         _names_losses(groups) or (label.is_numeric and _has_best_inside(groups))
     ):
         return None
-    points, member = _design(groups)
-    for terms in _offsets_then_slopes(points, member):
-        if _is_believed(effect := beyond_twins(points, terms), _EVIDENCE[label.names_experiment, False]):
+    compared, member = _design(groups)
+    for terms in _offsets_then_slopes(compared, member):
+        if _is_believed(effect := beyond_twins(compared, terms), _EVIDENCE[label.names_experiment, False]):
             return effect
     if _follows_scale(groups):
-        points, member = _design({value: _few_epochs(group) for value, group in groups.items()})
-        effect = beyond_surface(points, member)
+        compared, member = _design({value: _few_epochs(group) for value, group in groups.items()})
+        effect = beyond_surface(compared, member)
         return effect if _is_believed(effect, _EVIDENCE[label.names_experiment, True]) else None
     # Real runs stray most from a surface where they are far from the best size, which can hide an effect.
     for keep in (_few_epochs, _near_frontier) if label.names_experiment else (_few_epochs,):
-        points, member = _design({value: keep(group) for value, group in groups.items()})
-        for terms in _offsets_then_slopes(points, member) if points else ():
+        compared, member = _design({value: keep(group) for value, group in groups.items()})
+        for terms in _offsets_then_slopes(compared, member) if compared else ():
             if _is_believed(
-                effect := beyond_surface(points, terms), _EVIDENCE[label.names_experiment, False]
+                effect := beyond_surface(compared, terms), _EVIDENCE[label.names_experiment, False]
             ):
                 return effect
     return None
@@ -129,18 +129,18 @@ def _is_believed(effect: Effect | None, evidence: Sequence[Evidence]) -> bool:
     )
 
 
-def _design(groups: Groups) -> tuple[list[Point], Array]:
+def _design(groups: Groups) -> tuple[list[Measurement], Array]:
     """The runs, and as [run, group] whether each is in each group but the first."""
-    points = [point for group in groups.values() for point in group]
+    compared = [run for group in groups.values() for run in group]
     member = np.repeat(np.arange(len(groups)), list(map(len, groups.values())))
-    return points, np.eye(len(groups))[member, 1:]
+    return compared, np.eye(len(groups))[member, 1:]
 
 
-def _few_epochs(group: list[Point]) -> list[Point]:
+def _few_epochs(group: list[Measurement]) -> list[Measurement]:
     return [run for run in group if run.tokens <= FEW_EPOCHS * run.fresh_tokens]
 
 
-def _near_frontier(group: list[Point]) -> list[Point]:
+def _near_frontier(group: list[Measurement]) -> list[Measurement]:
     if not (group := _few_epochs(group)):
         return []
     gaps = gaps_above_frontier(Sample.of(group).logs)
@@ -155,41 +155,41 @@ def _names_sizes(groups: Groups) -> bool:
 
 def _best_runs(label: Label, runs: Sequence[Measurement]) -> Groups:
     """For each common value of the label, its best run of each size and length."""
-    best: dict[str, dict[Hashable, Point]] = defaultdict(dict)
-    for run in sorted(runs, key=lambda run: run.point.loss):
-        best[run.labels[label]].setdefault(_cell(run.point), run.point)
+    best: dict[str, dict[Hashable, Measurement]] = defaultdict(dict)
+    for run in sorted(runs, key=lambda run: run.loss):
+        best[run.provenance.labels[label]].setdefault(run.cell, run)
     least = 1 if label.names_experiment else _LEAST_RUNS
     common = sorted(best, key=lambda value: (-len(best[value]), value))[:_MOST_VALUES]
-    return {value: sorted(best[value].values(), key=_cell) for value in common if len(best[value]) >= least}
-
-
-def _cell(point: Point) -> tuple[float, float, float]:
-    return point.params, point.tokens, point.fresh_tokens
+    return {
+        value: sorted(best[value].values(), key=lambda run: run.cell)
+        for value in common
+        if len(best[value]) >= least
+    }
 
 
 def _has_twins(groups: Groups) -> bool:
-    cells = [_cell(point) for group in groups.values() for point in group]
+    cells = [run.cell for group in groups.values() for run in group]
     return len(set(cells)) < len(cells)
 
 
 def _restates_tuning(label: Label, runs: Sequence[Measurement]) -> bool:
     """In a search over settings, a group named after its learning rate, or a count that follows the batch."""
-    if len({(_cell(run.point), run.tuned) for run in runs}) == len({_cell(run.point) for run in runs}):
+    if len({(run.cell, run.provenance.tuned) for run in runs}) == len({run.cell for run in runs}):
         return False
-    if not all(re.search(r"\d", run.labels[label]) for run in runs):
+    if not all(re.search(r"\d", run.provenance.labels[label]) for run in runs):
         return False  # two optimizers also have a learning rate each
-    keys: list[Hashable] = [run.tuned for run in runs]
+    keys: list[Hashable] = [run.provenance.tuned for run in runs]
     if label.is_numeric:
-        keys = [(run.point.tokens, run.tuned) for run in runs]
+        keys = [(run.tokens, run.provenance.tuned) for run in runs]
     return len(set(keys)) <= len(keys) * 2 / 3 and len(set(keys)) == len(
-        {(key, run.labels[label]) for key, run in zip(keys, runs, strict=True)}
+        {(key, run.provenance.labels[label]) for key, run in zip(keys, runs, strict=True)}
     )
 
 
 def _has_best_inside(groups: Groups) -> bool:
     """A number that can be too low and too high is a setting that was tuned, whatever its name."""
-    points, member = _design(groups)
-    if (effect := beyond_twins(points, member)) is None:
+    compared, member = _design(groups)
+    if (effect := beyond_twins(compared, member)) is None:
         return False
     try:
         numbers = [float(value) for value in groups]
@@ -202,7 +202,7 @@ def _has_best_inside(groups: Groups) -> bool:
 def _follows_scale(groups: Groups) -> bool:
     """Whether size, length, budget or ratio gives the label: by ranges, or by a value for each."""
     for axis in _AXES:
-        places = sorted((axis(point), value) for value, group in groups.items() for point in group)
+        places = sorted((axis(run), value) for value, group in groups.items() for run in group)
         # Values within a tenth of each other are one, rounded to whole batches.
         steps = np.cumsum(np.diff(np.log([place for place, _ in places]), prepend=0) > 0.1)
         stretches = sum(one[1] != other[1] for one, other in pairwise(places)) + 1
@@ -217,15 +217,15 @@ def _follows_scale(groups: Groups) -> bool:
     return False
 
 
-def _offsets_then_slopes(points: Sequence[Point], member: Array) -> Iterator[Array]:
+def _offsets_then_slopes(compared: Sequence[Measurement], member: Array) -> Iterator[Array]:
     """Laws that cross differ in slope and not in level."""
     yield member
-    flops = np.log([run.params * run.tokens for run in points])
+    flops = np.log([run.params * run.tokens for run in compared])
     yield np.hstack([member, member * (flops - flops.mean())[:, None]])
 
 
 def _describe(label: Label, effect: Effect, runs: Sequence[Measurement]) -> str:
-    counts = Counter(run.labels[label] for run in runs)
+    counts = Counter(run.provenance.labels[label] for run in runs)
     if label.word:
         cause = f"whether {label.column!r} has {label.word!r} in it"
         choices = [f"{label.column}=*{label.word}*", f"{label.column}!=*{label.word}*"]

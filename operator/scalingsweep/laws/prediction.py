@@ -3,10 +3,11 @@
 import math
 
 from scalingsweep.api.base import UserError
+from scalingsweep.api.flops import training_flops
 from scalingsweep.api.laws import ForecastLaw, Laws, Prediction
 from scalingsweep.api.plans import Interval
 from scalingsweep.api.units import format_count
-from scalingsweep.laws.accuracy import expect_accuracy
+from scalingsweep.laws.accuracy import expect_metrics
 from scalingsweep.laws.surface import LINE_WIDTH, Surface
 
 # The discount for repeats is taken to be uncertain by half of itself.
@@ -23,28 +24,23 @@ def predict(laws: Laws, params: float, tokens: float, unique_tokens: float | Non
         raise UserError(
             f"the runs can't tell size from data, so they say nothing of {format_count(params)} params "
             f"on {format_count(tokens)} tokens; at those FLOPs their law holds near "
-            f"{format_count(surface.best_params(6 * params * tokens))} params"
+            f"{format_count(surface.best_params(training_flops(params, tokens)))} params"
         )
     loss = surface.loss(params, tokens, unique_tokens)
-    accuracy, exact_match = expect_accuracy(laws.accuracy, loss)
-    return Prediction(
-        loss=loss,
-        loss_interval=loss_interval(laws.forecast, surface, params, tokens, unique_tokens),
-        accuracy=accuracy,
-        exact_match=exact_match,
-    )
+    interval = loss_interval(laws.forecast, surface, params, tokens, unique_tokens)
+    return Prediction(loss=loss, loss_interval=interval, **expect_metrics(laws.accuracy, loss))
 
 
 def covers(surface: Surface, params: float, tokens: float) -> bool:
     """A law from runs on one line holds only near that line."""
-    oversize = params / surface.best_params(6 * params * tokens)
+    oversize = params / surface.best_params(training_flops(params, tokens))
     return surface.gamma is not None or LINE_WIDTH**-2 <= oversize <= LINE_WIDTH**2
 
 
 def loss_interval(
     law: ForecastLaw, surface: Surface, params: float, tokens: float, unique_tokens: float | None = None
 ) -> Interval:
-    flops = 6 * params * tokens
+    flops = training_flops(params, tokens)
     loss, if_fresh = surface.loss(params, tokens, unique_tokens), surface.loss(params, tokens)
     width = math.hypot(
         law.spread.base,

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from scalingsweep.api.flops import training_flops
+from scalingsweep.laws.measurement import Measurement
 from scalingsweep.laws.regression import LOG_GAMMA, Array, Logs
-from scalingsweep.laws.runs import Point
 from scalingsweep.laws.surface import Surface
 
 
@@ -23,11 +24,8 @@ class Sample:
     """The stated IsoFLOP budget, or else 6ND."""
 
     @classmethod
-    def of(cls, points: Sequence[Point]) -> Self:
-        rows = [
-            (run.params, run.tokens, run.loss, run.fresh_tokens, run.flops or 6.0 * run.params * run.tokens)
-            for run in points
-        ]
+    def of(cls, runs: Sequence[Measurement]) -> Self:
+        rows = [(run.params, run.tokens, run.loss, run.fresh_tokens, run.nominal_flops) for run in runs]
         return cls(*np.array(rows, dtype=float).reshape(-1, 5).T)
 
     def __len__(self) -> int:
@@ -38,7 +36,7 @@ class Sample:
 
     @cached_property
     def flops(self) -> Array:
-        return 6 * self.params * self.tokens
+        return training_flops(self.params, self.tokens)
 
     @property
     def epochs(self) -> Array:
@@ -54,7 +52,7 @@ class Sample:
 
     def centre(self, params: Array, tokens: Array) -> tuple[Array, Array]:
         """The FLOPs and params of any runs, on the scale of `logs`."""
-        return np.log(6 * params * tokens / self._origin[0]), np.log(params / self._origin[1])
+        return np.log(training_flops(params, tokens) / self._origin[0]), np.log(params / self._origin[1])
 
     def surface(self, coefficients: Array) -> Surface:
         """What coefficients fitted to `logs` mean in real units."""

@@ -1,14 +1,17 @@
-"""Which measurements may be fitted together, and why each of the others is left out.
+"""The one place that decides which measurements feed a fit, and why each of the others is left out.
 
-`screen` keeps the finished runs, and stops unless they are one experiment. `points_to_fit` then drops those
-that diverged and merges those of one size and length. Neither knows where the measurements came from.
+A source marks only what it knows itself, such as a run that failed or a row that is commented out.
+Every rule that judges by the numbers is here, and none knows where the measurements came from.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from scalingsweep.laws.checkpoints import find_checkpoints
-from scalingsweep.laws.runs import Checkpoints, Measurement, Omitted, Point, merge_duplicates
+from scalingsweep.laws.duplicates import merge_duplicates
+from scalingsweep.laws.measurement import Checkpoints, LeftOut, Measurement, listing_order
+from scalingsweep.laws.plateau import find_on_plateau
 from scalingsweep.laws.sample import Sample
 from scalingsweep.laws.support import find_diverged
 
@@ -16,49 +19,65 @@ _MOST_LISTED = 5
 
 
 class Screened(NamedTuple):
-    runs: list[Measurement]
-    """Finished, and of one experiment. Some may have diverged."""
-    left_out: list[Omitted]
+    measurements: tuple[Measurement, ...]
+    """All of them, in the order given. Those that do not feed the fit say why."""
+    to_fit: tuple[Measurement, ...]
+    """The others, merged into one for each size and length, in a fixed order."""
+    notes: tuple[str, ...]
 
 
-def screen(measurements: Sequence[Measurement], checkpoints: Checkpoints | None = None) -> Screened:
-    """Raises `UserError`, naming the option that settles it, where the measurements leave a doubt."""
-    earlier = find_checkpoints(measurements, checkpoints)
-    runs = [run for run in measurements if run.place not in earlier]
-    if any(run.labels for run in runs):
-        from scalingsweep.laws.pooling import check_one_experiment  # a plain table has no labels
+def screen(
+    measurements: Iterable[Measurement],
+    *,
+    checkpoints: Checkpoints | None = Checkpoints.ALL,
+    bigram_loss: float | None = None,
+) -> Screened:
+    """Raises `UserError`, naming the option that settles it, where the measurements leave a doubt.
 
-        _, diverged = _split_diverged(run.point for run in runs)
-        check_one_experiment([run for run in runs if run.point.has_loss], set(diverged))
-    why = "it is a checkpoint before the end of its run"
-    return Screened(runs, [Omitted(run.place, why) for run in measurements if run.place in earlier])
-
-
-def points_to_fit(points: Iterable[Point]) -> tuple[list[Point], list[Point], list[str]]:
-    """One point for each size and length, the runs that diverged, and notes on both."""
+    With `checkpoints` None, the measurements themselves must show whether some are checkpoints.
+    With `bigram_loss`, the budgets that do no better than that floor are left out.
+    """
+    runs = list(measurements)
+    runs = _leave_out(runs, find_checkpoints(_kept(runs), checkpoints), LeftOut.CHECKPOINT)
+    runs = _leave_out(runs, find_on_plateau(_kept(runs), bigram_loss), LeftOut.PLATEAU)
     # Before seeds are averaged, so that one which blew up does not spoil the others.
-    sound, diverged = _split_diverged(points)
-    runs, notes = merge_duplicates(sound)
+    diverged = _find_diverged(_kept(runs))
+    runs = _leave_out(runs, diverged, LeftOut.DIVERGED)
+    if any(run.provenance.labels for run in runs):
+        from scalingsweep.laws.pooling import check_one_experiment  # only a table with labels needs it
+
+        check_one_experiment([run for run in runs if run.is_eligible and run.has_loss])
+    to_fit, notes = merge_duplicates(_kept(runs))
     if diverged:
         listed = _list([f"{run} (loss {run.loss:.3g})" for run in diverged], "; ")
         notes.append(f"Left out as diverged: {listed}.")
-    return runs, diverged, notes
+    return Screened(tuple(runs), tuple(to_fit), tuple(notes))
 
 
-def describe_left_out(left_out: Iterable[Omitted]) -> list[str]:
-    """A note for each reason."""
+def describe_left_out(left_out: Mapping[str, str]) -> list[str]:
+    """A note for each reason. `left_out` has the reason for each place."""
     places: dict[str, list[str]] = {}
-    for row in left_out:
-        places.setdefault(row.why, []).append(row.place)
+    for place, why in left_out.items():
+        places.setdefault(why, []).append(place)
     return [f"Left out where {why}: {_list(rows, ', ')}." for why, rows in places.items()]
 
 
-def _split_diverged(points: Iterable[Point]) -> tuple[list[Point], list[Point]]:
-    ordered = sorted(points, key=lambda run: (run.params, run.tokens, run.fresh_tokens, repr(run.loss)))
-    finite = [point for point in ordered if point.has_loss]
-    blown_up = set(find_diverged(Sample.of(finite)))
-    diverged = [point for point in ordered if not point.has_loss] + [finite[at] for at in sorted(blown_up)]
-    return [point for at, point in enumerate(finite) if at not in blown_up], diverged
+def _kept(runs: Sequence[Measurement]) -> list[Measurement]:
+    return [run for run in runs if run.left_out is None]
+
+
+def _leave_out(runs: Sequence[Measurement], found: Iterable[Measurement], why: LeftOut) -> list[Measurement]:
+    chosen = set(map(id, found))  # a NaN equals nothing, so runs are told apart by identity
+    return [replace(run, left_out=why) if id(run) in chosen else run for run in runs]
+
+
+def _find_diverged(runs: Sequence[Measurement]) -> list[Measurement]:
+    """Those with no loss, and then those whose loss is far above the others'."""
+    ordered = sorted(runs, key=listing_order)
+    finite = [run for run in ordered if run.has_loss]
+    return [run for run in ordered if not run.has_loss] + [
+        finite[index] for index in find_diverged(Sample.of(finite))
+    ]
 
 
 def _list(items: list[str], separator: str) -> str:

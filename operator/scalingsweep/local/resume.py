@@ -9,8 +9,8 @@ from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.sweep import ScalingSweep
 from scalingsweep.local.command_files import is_source
-from scalingsweep.planning.answer import as_designed
 from scalingsweep.planning.decide import decide, reset_retries
+from scalingsweep.planning.digests import as_designed
 from scalingsweep.planning.observations import Observations
 from scalingsweep.planning.pins import edited_files
 from scalingsweep_trainer.version import RECIPE_VERSION

@@ -13,7 +13,8 @@ from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.task import State, Task
 from scalingsweep.planning.adaptive.cap import hold_to_cap
 from scalingsweep.planning.adaptive.design import adaptive_runs
-from scalingsweep.planning.answer import is_designed, with_answer
+from scalingsweep.planning.answer import with_answer
+from scalingsweep.planning.digests import is_designed
 from scalingsweep.planning.errors import Unplannable
 from scalingsweep.planning.grid import grid_runs
 from scalingsweep.planning.images import hold_to_image

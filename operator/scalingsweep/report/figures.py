@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.style import context
 
 from scalingsweep.report import law_figures, run_figures
-from scalingsweep.report.findings import Findings
+from scalingsweep.report.contents import Contents
 from scalingsweep.report.style import SETTINGS
 
 FORMATS = ("svg", "png", "pdf")
@@ -23,10 +23,10 @@ FIGURES = (
 _UNDATED: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def draw(findings: Findings) -> dict[str, Figure]:
-    """Those that the findings have something for, laid out once and for all."""
+def draw(contents: Contents) -> dict[str, Figure]:
+    """Those that the report has something for, laid out once and for all."""
     with context(SETTINGS, after_reset=True):  # whatever the user's matplotlibrc says
-        figures = {each.__name__: figure for each in FIGURES if (figure := each(findings))}
+        figures = {each.__name__: figure for each in FIGURES if (figure := each(contents))}
         for figure in figures.values():
             if engine := figure.get_layout_engine():
                 engine.execute(figure)
@@ -34,10 +34,10 @@ def draw(findings: Findings) -> dict[str, Figure]:
     return figures
 
 
-def figure_files(findings: Findings, formats: Sequence[str]) -> dict[str, bytes]:
+def figure_files(contents: Contents, formats: Sequence[str]) -> dict[str, bytes]:
     files = {}
     with context(SETTINGS, after_reset=True):
-        for name, figure in draw(findings).items():
+        for name, figure in draw(contents).items():
             for kind in formats:
                 content = io.BytesIO()
                 figure.savefig(content, format=kind, metadata=_UNDATED.get(kind))

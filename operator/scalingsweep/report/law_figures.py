@@ -5,24 +5,25 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from scalingsweep.api.flops import tokens_for, training_flops
 from scalingsweep.api.laws import Backtest, Forecast
 from scalingsweep.api.status import Verification
 from scalingsweep.api.units import format_count, format_flops
 from scalingsweep.report import style
-from scalingsweep.report.findings import Findings
+from scalingsweep.report.contents import Contents
 
 # The best size grows as C to this power in arXiv:2001.08361 and arXiv:2203.15556.
 PUBLISHED_SLOPES = {"Kaplan et al.": (0.73, style.ORANGE, "--"), "Chinchilla": (0.5, style.INK, ":")}
 
 
-def forecast(findings: Findings) -> Figure | None:
-    sample, frontier = findings.sample, findings.frontier
+def forecast(contents: Contents) -> Figure | None:
+    sample, frontier = contents.sample, contents.frontier
     if not len(sample):
         return None
     figure, (axes,) = style.new_figure(height=5.2)
     style.dots(axes, sample.flops, sample.loss, "A run")
-    _mark_optima(axes, findings, "loss")
-    if best := findings.recommendation:
+    _mark_optima(axes, contents, "loss")
+    if best := contents.recommendation:
         flops, loss, low, high = np.array(
             [(each.flops, each.loss, *each.loss_interval) for each in frontier]
         ).T
@@ -30,28 +31,28 @@ def forecast(findings: Findings) -> Figure | None:
         axes.plot(flops[flops <= largest], loss[flops <= largest], color=style.BLUE, lw=2, label="The law")
         axes.plot(flops[flops >= largest], loss[flops >= largest], "--", color=style.BLUE, lw=2)
         axes.fill_between(flops, low, high, color=style.BLUE, alpha=0.14, lw=0, label="Its 90% interval")
-        for each in findings.forecasts:
+        for each in contents.analysis.forecasts:
             axes.plot([each.flops] * 2, each.loss_interval, color=style.BLUE, lw=1.5)
             axes.plot(each.flops, each.loss, **style.FORECAST, label="A forecast")
         _call_out(axes, best)
-    if (check := findings.status.verification) and check.loss:
+    if (check := contents.status.verification) and check.loss:
         label = f"The verification run: forecast {check.forecast:.3f}, reached {check.loss:.3f}"
-        axes.plot(6 * check.params * check.tokens, check.loss, **style.MEASURED, label=label)
-    style.log_axes(axes, style.FLOPS, style.loss_axis(findings.loss_unit))
+        axes.plot(training_flops(check.params, check.tokens), check.loss, **style.MEASURED, label=label)
+    style.log_axes(axes, style.FLOPS, style.loss_axis(contents.loss_unit))
     return style.add_legend(figure, columns=3)
 
 
-def allocation(findings: Findings) -> Figure | None:
-    sample, surface = findings.sample, findings.surface
-    if not (surface and findings.frontier):
+def allocation(contents: Contents) -> Figure | None:
+    sample, surface = contents.sample, contents.surface
+    if not (surface and contents.frontier):
         return None
     figure, panels = style.new_figure(2)
-    flops = np.array([each.flops for each in findings.frontier])
+    flops = np.array([each.flops for each in contents.frontier])
     lines = {"This fit": (surface.params_exponent, style.BLUE, "-"), **PUBLISHED_SLOPES}
     for axes, key, quantity in zip(panels, ("params", "tokens"), (style.PARAMS, style.TOKENS), strict=True):
         style.dots(axes, sample.flops, getattr(sample, key), "A run")
-        _mark_optima(axes, findings, key)
-        for each in findings.forecasts:
+        _mark_optima(axes, contents, key)
+        for each in contents.analysis.forecasts:
             axes.plot(each.flops, getattr(each, key), **style.FORECAST, label="A forecast")
             if each.params_range and key == "params":
                 axes.plot([each.flops] * 2, each.params_range, color=style.BLUE, lw=1.5)
@@ -59,18 +60,22 @@ def allocation(findings: Findings) -> Figure | None:
             params = surface.params * (flops / surface.flops) ** exponent
             label = f"{name}: size grows as C^{exponent:.2f}"
             axes.plot(
-                flops, params if key == "params" else flops / 6 / params, dashes, color=colour, label=label
+                flops,
+                params if key == "params" else tokens_for(flops, params),
+                dashes,
+                color=colour,
+                label=label,
             )
         style.log_axes(axes, style.FLOPS, quantity)
     return style.add_legend(figure, columns=2)
 
 
-def residuals(findings: Findings) -> Figure | None:
-    sample, surface = findings.sample, findings.surface
+def residuals(contents: Contents) -> Figure | None:
+    sample, surface = contents.sample, contents.surface
     if not (surface and len(sample)):
         return None
     figure, (by_flops, by_size) = style.new_figure(2, height=3.8)
-    expected = [surface.loss(run.params, run.tokens, run.unique_tokens) for run in findings.fitted]
+    expected = [surface.loss(run.params, run.tokens, run.unique_tokens) for run in contents.fitted]
     oversize = sample.params / list(map(surface.best_params, sample.flops.tolist()))
     relative = style.Quantity("Model size (times the best for its FLOPs)", "{:g}".format)
     for axes, x, quantity in (by_flops, sample.flops, style.FLOPS), (by_size, oversize, relative):
@@ -83,12 +88,12 @@ def residuals(findings: Findings) -> Figure | None:
     return figure
 
 
-def backtest(findings: Findings) -> Figure | None:
+def backtest(contents: Contents) -> Figure | None:
     checks: dict[str, Backtest | Verification] = {}
-    if (check := findings.status.verification) and check.loss:
+    if (check := contents.status.verification) and check.loss:
         checks[f"Verification run\n{format_flops(check.flops)} FLOPs"] = check
-    if test := findings.laws.backtest:
-        checks[f"Backtest\n{format_flops(6 * test.params * test.tokens)} FLOPs"] = test
+    if test := contents.analysis.laws.backtest:
+        checks[f"Backtest\n{format_flops(training_flops(test.params, test.tokens))} FLOPs"] = test
     if not checks:
         return None
     figure, (axes,) = style.new_figure(height=1.3 + 0.6 * len(checks))
@@ -104,8 +109,8 @@ def backtest(findings: Findings) -> Figure | None:
     return style.add_legend(figure)
 
 
-def _mark_optima(axes: Axes, findings: Findings, key: str) -> None:
-    if law := findings.laws.isoflop:
+def _mark_optima(axes: Axes, contents: Contents, key: str) -> None:
+    if law := contents.analysis.laws.isoflop:
         values = [getattr(best, key) for best in law.optima]
         marks = {**style.OPTIMUM, "ms": 4, "mew": 0.8} if len(values) > 20 else style.OPTIMUM
         axes.plot([best.flops for best in law.optima], values, **marks, label="A budget's best")

@@ -8,14 +8,15 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from scalingsweep.api.flops import tokens_for
 from scalingsweep.api.units import format_count, format_flops
-from scalingsweep.report.findings import EXAMPLE_REACH, Findings
+from scalingsweep.report.contents import EXAMPLE_REACH, Contents
 from scalingsweep.report.run_figures import MOST_CURVES, MOST_VALLEYS
 
 MOST_ROWS = 2000  # more than a sweep can have
 
 
-def render_page(findings: Findings, files: Mapping[str, bytes]) -> str:
+def render_page(contents: Contents, files: Mapping[str, bytes]) -> str:
     """`files` has the figures as SVG, and runs.csv."""
     environment = Environment(
         loader=PackageLoader(__package__),
@@ -30,14 +31,17 @@ def render_page(findings: Findings, files: Mapping[str, bytes]) -> str:
         "as": format,
         "base64": lambda content: base64.b64encode(content).decode(),
     }
+    environment.globals["tokens_for"] = tokens_for
     environment.tests["finite"] = math.isfinite
     return environment.get_template("page.html").render(
-        findings=findings,
-        laws=findings.laws,
-        status=findings.status,
-        best=findings.recommendation,
-        states=Counter(run.state for run in findings.runs),
-        spent=findings.status.flops_spent or sum(run.flops for run in findings.runs if run.offered),
+        contents=contents,
+        analysis=contents.analysis,
+        laws=contents.analysis.laws,
+        status=contents.status,
+        best=contents.recommendation,
+        states=Counter(map(contents.state_of, contents.runs)),
+        spent=contents.status.flops_spent or sum(run.flops for run in contents.runs if run.is_eligible),
+        curves=sum(bool(contents.curve_of(run)) for run in contents.runs),
         files=files,
         version=version("scalingsweep"),
         example_reach=EXAMPLE_REACH,

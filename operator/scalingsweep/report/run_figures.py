@@ -8,13 +8,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from scalingsweep.api.task import State
-from scalingsweep.laws.accuracy import SPAN, expect_accuracy
+from scalingsweep.api.flops import tokens_for
+from scalingsweep.laws.accuracy import SPAN, expect_metrics
 from scalingsweep.laws.isoflop import Valley, akima_slopes, find_valleys
+from scalingsweep.laws.measurement import ACCURACY, EXACT_MATCH, LeftOut
 from scalingsweep.laws.regression import Array
 from scalingsweep.laws.support import FEW_EPOCHS
 from scalingsweep.report import style
-from scalingsweep.report.findings import Findings
+from scalingsweep.report.contents import Contents
 
 MOST_VALLEYS = 24
 MOST_CURVES = 60
@@ -22,8 +23,8 @@ MOST_CURVES = 60
 T = TypeVar("T")
 
 
-def isoflop(findings: Findings) -> Figure | None:
-    sample, surface = findings.sample, findings.surface
+def isoflop(contents: Contents) -> Figure | None:
+    sample, surface = contents.sample, contents.surface
     if not len(sample):
         return None
     figure, (axes,) = style.new_figure()
@@ -37,7 +38,7 @@ def isoflop(findings: Findings) -> Figure | None:
         axes.plot(*_spline(valley), color=key.to_rgba(np.array(valley.flops)), lw=1.6)
     if valleys:
         axes.plot([], [], color=style.GREY, label="Runs of one budget")
-    optima = findings.laws.isoflop.optima if findings.laws.isoflop else ()
+    optima = contents.analysis.laws.isoflop.optima if contents.analysis.laws.isoflop else ()
     if shown := [best for best in optima if np.isclose(best.flops, budgets, rtol=0.01).any()]:
         sizes, losses = zip(*((best.params, best.loss) for best in shown), strict=True)
         axes.plot(sizes, losses, **style.OPTIMUM, label="The budget's best size")
@@ -47,30 +48,31 @@ def isoflop(findings: Findings) -> Figure | None:
         for budget in unmeasured:
             best = surface.best_params(budget)
             near = (best * np.geomspace(1 / 4, 4, 40)).tolist()
-            walls = [surface.loss(size, budget / 6 / size) for size in near]
+            walls = [surface.loss(size, tokens_for(budget, size)) for size in near]
             axes.plot(near, walls, "--", color=key.to_rgba(np.array(budget)), lw=1.3)
             axes.plot(best, surface.best_loss(budget), "x", color=style.INK, label="Its best size")
-    style.log_axes(axes, style.PARAMS, style.loss_axis(findings.loss_unit))
+    style.log_axes(axes, style.PARAMS, style.loss_axis(contents.loss_unit))
     return style.add_legend(figure, columns=5)
 
 
-def curves(findings: Findings) -> Figure | None:
-    runs = _evenly(
-        sorted((run for run in findings.runs if run.curve), key=lambda run: run.flops), MOST_CURVES
-    )
-    steps = [[(at.tokens, at.loss) for at in run.curve if at.tokens > 0 and at.loss > 0] for run in runs]
+def curves(contents: Contents) -> Figure | None:
+    runs = _evenly(sorted(filter(contents.curve_of, contents.runs), key=lambda run: run.flops), MOST_CURVES)
+    steps = [
+        [(at.tokens, at.loss) for at in contents.curve_of(run) if at.tokens > 0 and at.loss > 0]
+        for run in runs
+    ]
     if not any(steps):
         return None
     figure, (axes,) = style.new_figure()
-    budgets = [run.point.flops or run.flops for run in runs]
+    budgets = [run.nominal_flops for run in runs]
     key = style.flops_key(figure, axes, budgets, sorted(set(budgets)))
-    data = findings.status.data
+    data = contents.status.data
     uniform = np.log(data.vocab_size) if data else None
     # A run that blew up leaves by the top, and does not flatten the others.
     ceiling = 1.25 * max(uniform or 0, np.median([curve[0][1] for curve in steps if curve]))
     for run, budget, curve in zip(runs, budgets, steps, strict=True):
         tokens, losses = np.reshape(curve, (-1, 2)).T
-        if run.state is State.DIVERGED:
+        if run.diverged:
             axes.plot(tokens, np.minimum(losses, ceiling), "-.", color=style.RED, lw=1.2, label="Diverged")
         else:
             axes.plot(tokens, losses, color=key.to_rgba(np.array(budget)), lw=1.1, alpha=0.85)
@@ -80,35 +82,37 @@ def curves(findings: Findings) -> Figure | None:
         label = f"The bigram floor: {data.bigram_loss:.2f}"
         axes.axhline(data.bigram_loss, color=style.INK, lw=1, ls="--", label=label)
     tokens_seen = replace(style.TOKENS, label="Trained so far (tokens)")
-    style.log_axes(axes, tokens_seen, style.loss_axis(findings.loss_unit, "Training"))
+    style.log_axes(axes, tokens_seen, style.loss_axis(contents.loss_unit, "Training"))
     return style.add_legend(figure)
 
 
-def accuracy(findings: Findings) -> Figure | None:
-    if all(point.accuracy is None for point in findings.fitted):
+def accuracy(contents: Contents) -> Figure | None:
+    if not any(ACCURACY in run.metrics for run in contents.fitted):
         return None
     figure, panels = style.new_figure(2, height=4.2)
-    law, frontier = findings.laws.accuracy, findings.frontier
+    law, frontier = contents.analysis.laws.accuracy, contents.frontier
     labels = {
-        "accuracy": "Per-token accuracy (% of tokens)",
-        "exact_match": f"Exact match (% of {SPAN}-token spans)",
+        ACCURACY: "Per-token accuracy (% of tokens)",
+        EXACT_MATCH: f"Exact match (% of {SPAN}-token spans)",
     }
-    for index, (axes, (key, label)) in enumerate(zip(panels, labels.items(), strict=True)):
-        style.dots(axes, findings.sample.flops, [getattr(run, key) for run in findings.fitted], "A run")
+    for axes, (metric, label) in zip(panels, labels.items(), strict=True):
+        style.dots(
+            axes, contents.sample.flops, [run.metrics.get(metric, np.nan) for run in contents.fitted], "A run"
+        )
         if law and frontier:
             losses = [(each.loss, *each.loss_interval) for each in frontier]
             middle, high, low = np.array(
-                [[expect_accuracy(law, loss)[index] for loss in row] for row in losses]
+                [[expect_metrics(law, loss)[metric] for loss in row] for row in losses]
             ).T
             budgets = [each.flops for each in frontier]
             axes.plot(budgets, middle, color=style.BLUE, label="From the forecast loss")
             axes.fill_between(
                 budgets, low, high, color=style.BLUE, alpha=0.14, lw=0, label="From its interval"
             )
-        for run in findings.runs:
-            if run.verifies and (share := getattr(run.point, key)) is not None:
-                axes.plot(run.flops, share, **style.MEASURED, label="The verification run")
-        axes.update_datalim([(findings.sample.flops.min(), 0), (findings.sample.flops.max(), 0)])
+        for run in contents.runs:
+            if run.left_out is LeftOut.VERIFIES and metric in run.metrics:
+                axes.plot(run.flops, run.metrics[metric], **style.MEASURED, label="The verification run")
+        axes.update_datalim([(contents.sample.flops.min(), 0), (contents.sample.flops.max(), 0)])
         style.log_axes(axes, style.FLOPS)
         axes.set(ylabel=label, ylim=(0, None))
         axes.yaxis.set_major_formatter(PercentFormatter(1))

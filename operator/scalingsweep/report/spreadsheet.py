@@ -5,20 +5,32 @@ import io
 from collections import defaultdict
 from collections.abc import Sequence
 
-from scalingsweep.report.findings import Run
+from scalingsweep.laws.answer import Analysis
+from scalingsweep.laws.measurement import ACCURACY, EXACT_MATCH, METRICS, Measurement
 
-NUMBERS = ("params", "tokens", "loss", "flops", "unique_tokens", "seed", "accuracy", "exact_match")
+_ALWAYS = ("params", "tokens", "loss")
 
 
-def runs_csv(runs: Sequence[Run], loss_unit: str | None = None) -> str:
+def runs_csv(analysis: Analysis) -> str:
     """It has no column of remarks: `fit` would take one for a setting, and not average seeds across it."""
-    runs = [run for run in runs if run.offered]
-    columns = {key: [_number(getattr(run.point, key)) for run in runs] for key in NUMBERS}
-    columns |= {"setting": _settings(runs), "name": [_text(run.name) for run in runs]}
-    columns = {key: cells for key, cells in columns.items() if key in NUMBERS[:3] or any(cells)}
+    runs, loss_unit = [run for run in analysis.measurements if run.is_eligible], analysis.laws.loss_unit
+    numbers: dict[str, Sequence[float | None]] = {
+        "params": [run.params for run in runs],
+        "tokens": [run.tokens for run in runs],
+        "loss": [run.loss for run in runs],
+        "flops": [run.isoflop_budget for run in runs],
+        "unique_tokens": [run.unique_tokens for run in runs],
+        "seed": [run.seed for run in runs],
+        **{metric: [run.metrics.get(metric) for run in runs] for metric in METRICS},
+    }
+    columns = {key: list(map(_number, values)) for key, values in numbers.items()}
+    columns["setting"] = _settings(runs)
+    if analysis.is_sweep:
+        columns["name"] = [_text(run.place) for run in runs]
+    columns = {key: cells for key, cells in columns.items() if key in _ALWAYS or any(cells)}
     # `fit` takes a plain loss for nats, and an accuracy with no exact match beside it for a benchmark's.
     renamed = {"loss": f"loss ({loss_unit})"} if loss_unit else {}
-    renamed |= {} if "exact_match" in columns else {"accuracy": "token_accuracy"}
+    renamed |= {} if EXACT_MATCH in columns else {ACCURACY: "token_accuracy"}
     text = io.StringIO()
     csv.writer(text).writerows(
         [[renamed.get(key, key) for key in columns], *zip(*columns.values(), strict=True)]
@@ -36,11 +48,11 @@ def _text(text: str) -> str:
     return line if not line or line[0].isalpha() else f"'{line}"
 
 
-def _settings(runs: Sequence[Run]) -> list[str]:
+def _settings(runs: Sequence[Measurement]) -> list[str]:
     """Numbers the settings of each size and length, so that values recur, as `fit` expects of a setting."""
     seen: dict[tuple[float, float], dict[str, int]] = defaultdict(dict)
     numbers = []
     for run in runs:
-        settings = seen[run.point.params, run.point.tokens]
-        numbers.append(settings.setdefault(run.point.setting, len(settings) + 1))
+        settings = seen[run.params, run.tokens]
+        numbers.append(settings.setdefault(run.setting, len(settings) + 1))
     return [str(number) for number in numbers] if max(numbers, default=1) > 1 else []

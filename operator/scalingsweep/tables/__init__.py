@@ -1,17 +1,16 @@
 """Tables of runs as people have them, and saved fits."""
 
 from scalingsweep.tables.columns import describe_columns
-from scalingsweep.tables.fits import read_fit
+from scalingsweep.tables.fits import read_fit, saved_fit
 from scalingsweep.tables.options import TableOptions
-from scalingsweep.tables.runs import TableRuns, Target, read_runs, read_table, read_targets
+from scalingsweep.tables.runs import TableRuns, read_table, read_targets
 
 __all__ = [
     "TableOptions",
     "TableRuns",
-    "Target",
     "describe_columns",
     "read_fit",
-    "read_runs",
     "read_table",
     "read_targets",
+    "saved_fit",
 ]

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from scalingsweep.api.base import UserError
-from scalingsweep.laws.runs import Point
+from scalingsweep.api.flops import params_for, tokens_for
+from scalingsweep.laws.measurement import METRICS, Measurement
 from scalingsweep.tables.names import COUNTS, Column
 from scalingsweep.tables.numbers import needs_decimal_comma, parse_number
 from scalingsweep.tables.rows import Row
@@ -30,14 +31,14 @@ class CellReader:
         )
         return cls(columns, decimal_comma)
 
-    def point(self, row: Row) -> Point:
+    def measurement(self, row: Row) -> Measurement:
         params, tokens, flops, unique_tokens, epochs = (
             self.count(row, quantity) for quantity in (*COUNTS, "unique_tokens", "epochs")
         )
         if unique_tokens and epochs:
             tokens = tokens or unique_tokens * epochs
         if flops and (known := params or tokens):
-            params, tokens = params or flops / 6 / known, tokens or flops / 6 / known
+            params, tokens = params or params_for(flops, known), tokens or tokens_for(flops, known)
         if not (params and tokens):
             empty = [
                 self.columns[key].name for key in COUNTS if key in self.columns and not self._text(row, key)
@@ -47,16 +48,15 @@ class CellReader:
             )
         if epochs and epochs > _ONE_EPOCH:
             unique_tokens = unique_tokens or tokens / epochs
-        accuracy, exact_match = self._share(row, "accuracy"), self._share(row, "exact_match")
-        return Point(
+        return Measurement(
             params,
             tokens,
             self._loss(row),
-            flops,
-            unique_tokens,
-            self._seed(row),
-            accuracy,
-            exact_match,
+            budget=flops,
+            unique_tokens=unique_tokens,
+            seed=self._seed(row),
+            metrics={name: share for name in METRICS if (share := self._share(row, name)) is not None},
+            place=row.place,
         )
 
     def count(self, row: Row, quantity: str) -> float | None:

@@ -1,18 +1,38 @@
-"""Laws as `fit -o json`, `run -o json` or `kubectl get -o json` saved them."""
+"""An analysis as JSON: as `fit -o json` saves it, and back from that or from a sweep's status."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
 
 from scalingsweep.api.base import UserError, explain
 from scalingsweep.api.laws import FORECAST_VERSION, Laws
+from scalingsweep.laws.answer import Analysis
 from scalingsweep.tables.formats import read_bounded
 from scalingsweep.tables.rows import naming
 
 
-def read_fit(path: Path | str) -> tuple[Laws, tuple[str, ...]]:
-    """The laws, and the gaps that were found with them."""
+def saved_fit(analysis: Analysis) -> dict[str, Any]:
+    return {
+        "version": FORECAST_VERSION,
+        "columns": {to_camel(role): name for role, name in analysis.columns.items()},
+        "laws": analysis.laws.to_dict(),
+        "forecasts": [forecast.to_dict() for forecast in analysis.forecasts],
+        "predictions": [
+            {"params": target.params, "tokens": target.tokens, **(expected.to_dict() if expected else {})}
+            for target, expected in analysis.predictions
+        ],
+        "gaps": list(analysis.gaps),
+        "notes": list(analysis.notes),
+        "diverged": [{"params": run.params, "tokens": run.tokens} for run in analysis.diverged],
+        "leftOut": [{"place": place, "why": why} for place, why in analysis.left_out.items()],
+    }
+
+
+def read_fit(path: Path | str) -> Analysis:
+    """The laws with their gaps and notes. Forecasts follow from the laws, so they are not read."""
     with naming(path):
         try:
             document = json.loads(read_bounded(Path(path)))
@@ -20,7 +40,7 @@ def read_fit(path: Path | str) -> tuple[Laws, tuple[str, ...]]:
             raise UserError(f"it is not JSON ({error}); save a fit with `fit TABLE -o json`") from None
         match document:
             case ({"laws": dict(laws)} as answer) | {"status": {"laws": dict(laws)} as answer}:
-                gaps = answer.get("gaps")
+                gaps, notes = _lines(answer.get("gaps")), _lines(answer.get("notes"))
             case _:
                 raise UserError("it holds no laws; give the output of `fit -o json`, or one finished sweep")
         match laws:
@@ -30,6 +50,10 @@ def read_fit(path: Path | str) -> tuple[Laws, tuple[str, ...]]:
                     "upgrade scalingsweep"
                 )
         try:
-            return Laws.model_validate(laws), tuple(map(str, gaps)) if isinstance(gaps, list) else ()
+            return Analysis(Laws.model_validate(laws), gaps=gaps, notes=notes)
         except ValidationError as error:
             raise UserError(explain(error, "laws")) from None
+
+
+def _lines(saved: object) -> tuple[str, ...]:
+    return tuple(map(str, saved)) if isinstance(saved, list) else ()

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from scalingsweep.laws.runs import Label, Point
+from scalingsweep.laws.measurement import Label, Measurement
 from scalingsweep.tables.names import bare, find_candidates, leaf, words
 from scalingsweep.tables.numbers import parse_number
 from scalingsweep.tables.rows import Row, Table
@@ -91,12 +91,11 @@ class Labeller(NamedTuple):
         """A `name` or a `model` may be only that of a size."""
         return self.name is not None and bool(re.fullmatch(_RUN_NAME, bare(leaf(self.name))))
 
-    def settings_of(self, rows: Sequence[Row], points: Sequence[Point]) -> list[str]:
+    def settings_of(self, rows: Sequence[Row], measurements: Sequence[Measurement]) -> list[str]:
         """What keeps runs of one size and length from being averaged as seeds. A host or a date need not."""
         numbers = [*self.tuned, *(label.column for label in self.labels if label.is_numeric)]
         runs = {
-            (point.params, point.tokens, point.fresh_tokens, point.seed, *map(row.text, numbers))
-            for row, point in zip(rows, points, strict=True)
+            (run.cell, run.seed, *map(row.text, numbers)) for row, run in zip(rows, measurements, strict=True)
         }
         columns = numbers if len(runs) == len(rows) else list(dict.fromkeys([*numbers, *self.recurring]))
         return ["\t".join(map(row.text, columns)) for row in rows]

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from scalingsweep.api.base import UserError
-from scalingsweep.laws.runs import Checkpoints
+from scalingsweep.laws.measurement import Checkpoints
 from scalingsweep.tables.columns import find_column
 from scalingsweep.tables.names import COUNTS, QUANTITIES, words
 from scalingsweep.tables.numbers import parse_number
@@ -17,7 +17,7 @@ Where = Mapping[str, object] | Sequence[str] | str
 """`{"dataset": "web"}`, `{"seed": [0, 1]}`, or conditions as they are typed: `["arch!=moe"]`."""
 
 
-class Condition(NamedTuple):
+class RowFilter(NamedTuple):
     column: str
     value: str
     negated: bool = False
@@ -33,7 +33,7 @@ class Condition(NamedTuple):
 class TableOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     units: Mapping[str, Unit] = field(default_factory=dict)
-    where: tuple[Condition, ...] = ()
+    where: tuple[RowFilter, ...] = ()
     ignored: tuple[str, ...] = ()
     checkpoints: Checkpoints | None = None
 
@@ -63,7 +63,7 @@ class TableOptions:
     def select(self, table: Table) -> Table:
         """The rows that meet every condition. Values given for one column are alternatives."""
         rows = table.rows
-        by_column: dict[str, list[Condition]] = {}
+        by_column: dict[str, list[RowFilter]] = {}
         for condition in self.where:
             by_column.setdefault(find_column(table, condition.column), []).append(condition)
         for column, conditions in by_column.items():
@@ -79,7 +79,7 @@ class TableOptions:
         return Table([name for name in table.header if name not in ignored], rows)
 
 
-def _meets(text: str, conditions: list[Condition]) -> bool:
+def _meets(text: str, conditions: list[RowFilter]) -> bool:
     wanted = [condition.matches(text) for condition in conditions if not condition.negated]
     is_refused = any(condition.matches(text) for condition in conditions if condition.negated)
     return (any(wanted) or not wanted) and not is_refused
@@ -112,15 +112,15 @@ def _unit(quantity: str, text: str) -> Unit:
     raise UserError(f"{text!r} is no unit of {quantity}; write {known}")
 
 
-def _conditions(where: Where) -> Iterable[Condition]:
+def _conditions(where: Where) -> Iterable[RowFilter]:
     if isinstance(where, Mapping):
-        return [Condition(str(column), text) for column, value in where.items() for text in _texts(value)]
+        return [RowFilter(str(column), text) for column, value in where.items() for text in _texts(value)]
     conditions = []
     for typed in _texts(where):
         column, equals, value = typed.partition("=")
         if not (equals and column.strip()):
             raise UserError(f"--where takes COLUMN=VALUE or COLUMN!=VALUE, not {typed!r}")
-        conditions.append(Condition(column.removesuffix("!"), value.strip(), column.endswith("!")))
+        conditions.append(RowFilter(column.removesuffix("!"), value.strip(), column.endswith("!")))
     return conditions
 
 

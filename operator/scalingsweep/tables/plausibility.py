@@ -8,7 +8,7 @@ from statistics import median
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.units import format_count
-from scalingsweep.laws.runs import Point
+from scalingsweep.laws.measurement import Measurement
 from scalingsweep.tables.cells import CellReader
 from scalingsweep.tables.names import COUNTS, Column, bare
 from scalingsweep.tables.rows import Table
@@ -31,19 +31,19 @@ def is_count(quantity: str, values: Sequence[float]) -> bool:
 def settle_counts(table: Table, columns: dict[str, Column]) -> dict[str, Column]:
     """Checks the counts against what runs can be, and against each other."""
 
-    def points_by(columns: Mapping[str, Column]) -> list[Point]:
-        return list(map(CellReader.of(table.rows, columns).point, table.rows))
+    def runs_by(columns: Mapping[str, Column]) -> list[Measurement]:
+        return list(map(CellReader.of(table.rows, columns).measurement, table.rows))
 
-    points = points_by(columns)
+    runs = runs_by(columns)
     if "epochs" in columns and "tokens" in columns and "unique_tokens" not in columns:
         as_corpus = {("unique_tokens" if key == "tokens" else key): column for key, column in columns.items()}
-        if _is_corpus(columns["tokens"], points):
-            columns, points = as_corpus, points_by(as_corpus)
+        if _is_corpus(columns["tokens"], runs):
+            columns, runs = as_corpus, runs_by(as_corpus)
     names = {quantity: column.name for quantity, column in columns.items()}
     if "tokens" not in names and "epochs" in names and "unique_tokens" in names:
         names["tokens"] = names["unique_tokens"]
-    _check_counts(points, names, [quantity for quantity, column in columns.items() if column.unit])
-    ratio = _flops_over_6nd(points)
+    _check_counts(runs, names, [quantity for quantity, column in columns.items() if column.unit])
+    ratio = _flops_over_6nd(runs)
     if _FLOPS_OVER_6ND[0] <= ratio <= _FLOPS_OVER_6ND[1]:
         return columns
     if ratio < 1e-3:  # a rate, or in a large unit. It would only have grouped the runs, which 6ND does too
@@ -56,27 +56,21 @@ def settle_counts(table: Table, columns: dict[str, Column]) -> dict[str, Column]
     )
 
 
-def _is_corpus(column: Column, points: Sequence[Point]) -> bool:
+def _is_corpus(column: Column, runs: Sequence[Measurement]) -> bool:
     """Whether the tokens are those of one epoch, by the FLOPs of runs that repeat, or else by the name."""
-    repeated = [point for point in points if point.flops and point.tokens > 1.5 * point.fresh_tokens]
+    repeated = [run for run in runs if run.budget and run.tokens > 1.5 * run.fresh_tokens]
     if not repeated:
-        return bare(column.name).endswith("size") and all(
-            point.unique_tokens or not point.flops for point in points
-        )
-    every_epoch = [replace(point, tokens=point.tokens**2 / point.fresh_tokens) for point in repeated]
+        return bare(column.name).endswith("size") and all(run.unique_tokens or not run.budget for run in runs)
+    every_epoch = [replace(run, tokens=run.tokens**2 / run.fresh_tokens) for run in repeated]
     return abs(_flops_over_6nd(every_epoch) - 1) < abs(_flops_over_6nd(repeated) - 1)
 
 
-def check_losses(points: Sequence[Point], columns: Mapping[str, Column]) -> None:
+def check_losses(runs: Sequence[Measurement], columns: Mapping[str, Column]) -> None:
     from scalingsweep.laws.dependence import falls_with_epochs
 
     if columns["loss"].unit is None:
-        _check_nats(points, columns["loss"].name)
-    if (
-        columns.keys() >= {"tokens", "epochs"}
-        and "unique_tokens" not in columns
-        and falls_with_epochs(points)
-    ):
+        _check_nats(runs, columns["loss"].name)
+    if columns.keys() >= {"tokens", "epochs"} and "unique_tokens" not in columns and falls_with_epochs(runs):
         tokens, epochs = columns["tokens"].name, columns["epochs"].name
         raise UserError(
             f"at the same {tokens!r}, the loss falls as {epochs!r} rises, so it seems to count one epoch. "
@@ -85,7 +79,7 @@ def check_losses(points: Sequence[Point], columns: Mapping[str, Column]) -> None
         )
 
 
-def _check_counts(runs: Sequence[Point], names: Mapping[str, str], stated: Collection[str]) -> None:
+def _check_counts(runs: Sequence[Measurement], names: Mapping[str, str], stated: Collection[str]) -> None:
     """Stops at params or tokens that no run has. `names` has the columns, and `stated` those with a unit."""
     ratio = median(run.tokens / run.params for run in runs)
     is_lopsided = {"params": ratio > _TOKENS_PER_PARAM[1], "tokens": ratio < _TOKENS_PER_PARAM[0]}
@@ -110,12 +104,12 @@ def _check_counts(runs: Sequence[Point], names: Mapping[str, str], stated: Colle
         )
 
 
-def _flops_over_6nd(runs: Sequence[Point]) -> float:
-    ratios = [run.flops / (6 * run.params * run.tokens) for run in runs if run.flops]
+def _flops_over_6nd(runs: Sequence[Measurement]) -> float:
+    ratios = [run.budget / run.flops for run in runs if run.budget]
     return median(ratios) if ratios else 1
 
 
-def _check_nats(runs: Sequence[Point], column: str) -> None:
+def _check_nats(runs: Sequence[Measurement], column: str) -> None:
     """Stops at a loss that is too high to be in nats, as a perplexity is."""
     finished = [run for run in runs if math.isfinite(run.loss)]
     if not finished:

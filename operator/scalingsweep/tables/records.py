@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from scalingsweep.api.base import UserError
-from scalingsweep.laws.runs import Point
+from scalingsweep.laws.point import Point
 from scalingsweep.tables.rows import COMMENT_MARKS, HeaderScore, Row, Table, as_text, check_size, stack
 
 MAX_NESTING = 20

@@ -5,10 +5,11 @@ from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scalingsweep.api.base import UserError
-from scalingsweep.laws.runs import Checkpoints, Measurement, Omitted, Point
+from scalingsweep.laws.answer import Target
+from scalingsweep.laws.measurement import Checkpoints, LeftOut, Measurement, Provenance
 from scalingsweep.tables.cells import CellReader
 from scalingsweep.tables.columns import choose_columns, list_columns
 from scalingsweep.tables.formats import read_file
@@ -17,30 +18,28 @@ from scalingsweep.tables.names import COUNTS, QUANTITIES, Column, bare, header_s
 from scalingsweep.tables.options import TableOptions
 from scalingsweep.tables.plausibility import check_losses, settle_counts
 from scalingsweep.tables.records import read_memory
-from scalingsweep.tables.rows import Table, naming
+from scalingsweep.tables.rows import Row, Table, naming
 from scalingsweep.tables.unfinished import find_by_state, find_short, find_summaries
 from scalingsweep.tables.units import NATS, PERPLEXITY
+
+if TYPE_CHECKING:
+    from scalingsweep.laws.screening import Screened
 
 _NO_OPTIONS = TableOptions()
 
 
 class TableRuns(NamedTuple):
-    points: list[Point]
-    """The finished runs of one experiment. One that diverged is among them, and the fit leaves it out."""
-    left_out: list[Omitted]
+    screened: "Screened"
     columns: dict[str, str]
     """Which column served as what."""
     loss_unit: str | None
     """None for nats a token."""
     notes: list[str]
 
-
-class Target(NamedTuple):
-    """A run to predict."""
-
-    params: float
-    tokens: float
-    unique_tokens: float | None
+    @property
+    def runs(self) -> list[Measurement]:
+        """The finished runs of one experiment, with those that diverged."""
+        return [run for run in self.screened.measurements if run.is_eligible]
 
 
 def read_table(source: Any, options: TableOptions = _NO_OPTIONS) -> TableRuns:
@@ -51,26 +50,21 @@ def read_table(source: Any, options: TableOptions = _NO_OPTIONS) -> TableRuns:
         table = options.select(_load(source, options))
         columns = choose_columns(table, options.columns, options.units)
         _check_enough(table, columns, needs_loss=True)
-        table, left_out, told_by = _finished_rows(table, columns, options)
+        table, ruled_out, told_by = _finished_rows(table, columns, options)
         columns = settle_counts(table, columns)
         runs, named_by = _measure(table, columns, told_by)
-        screened = screen(runs, options.checkpoints)
-        points = [run.point for run in screened.runs]
-        check_losses(points, columns)
+        screened = screen([*ruled_out, *runs], checkpoints=options.checkpoints)
+        check_losses([run for run in screened.measurements if run.is_eligible], columns)
+    has_checkpoints = any(run.left_out is LeftOut.CHECKPOINT for run in screened.measurements)
     unit = columns["loss"].unit
     return TableRuns(
-        points,
-        [*left_out, *screened.left_out],
+        screened,
         {quantity: columns[quantity].name for quantity in QUANTITIES if quantity in columns}
         | {role: names[0] for role, names in told_by.items() if names}
-        | (named_by if screened.left_out else {}),
+        | (named_by if has_checkpoints else {}),
         unit.name if unit and unit not in (NATS, PERPLEXITY) else None,
         list(_unit_notes(columns)),
     )
-
-
-def read_runs(path: Path | str) -> list[Point]:
-    return read_table(path).points
 
 
 def read_targets(path: Path, options: TableOptions = _NO_OPTIONS) -> list[Target]:
@@ -83,20 +77,20 @@ def read_targets(path: Path, options: TableOptions = _NO_OPTIONS) -> list[Target
             if name.casefold() in map(str.casefold, table.header)
         }
         try:
-            points = _targets(table, choose_columns(table, named, {}))
+            runs = _targets(table, choose_columns(table, named, {}))
         except UserError:
-            points = _targets(table, choose_columns(table, named, options.units))
-    return [Target(point.params, point.tokens, point.unique_tokens) for point in points]
+            runs = _targets(table, choose_columns(table, named, options.units))
+    return [Target(run.params, run.tokens, run.unique_tokens) for run in runs]
 
 
-def _targets(table: Table, columns: dict[str, Column]) -> list[Point]:
+def _targets(table: Table, columns: dict[str, Column]) -> list[Measurement]:
     _check_enough(table, columns, needs_loss=False)
     summaries = find_summaries(table, columns)
     table = replace(
         table, rows=[row for row in table.rows if not row.commented and row.place not in summaries]
     )
     columns = settle_counts(table, {quantity: columns[quantity] for quantity in columns.keys() - {"loss"}})
-    return list(map(CellReader.of(table.rows, columns).point, table.rows))
+    return list(map(CellReader.of(table.rows, columns).measurement, table.rows))
 
 
 def _load(source: Any, options: TableOptions) -> Table:
@@ -126,7 +120,7 @@ def _check_enough(table: Table, columns: Mapping[str, Column], *, needs_loss: bo
 
 def _finished_rows(
     table: Table, columns: Mapping[str, Column], options: TableOptions
-) -> tuple[Table, list[Omitted], dict[str, list[str]]]:
+) -> tuple[Table, list[Measurement], dict[str, list[str]]]:
     """The rows that the table does not itself rule out, the others, and the columns that ruled."""
     reasons = dict.fromkeys(find_summaries(table, columns), "it sums up other rows")
     reasons |= {row.place: "it is commented out" for row in table.rows if row.commented}
@@ -145,12 +139,15 @@ def _finished_rows(
             and not all(cells.count(row, key) for key in columns.keys() & COUNTS)
         ):
             reasons.setdefault(row.place, "it logged no loss")  # a tracker lists every job, training or not
-    left_out = [Omitted(row.place, reasons[row.place]) for row in table.rows if row.place in reasons]
+    ruled_out = [
+        Measurement.unread(row.place, reasons[row.place]) for row in table.rows if row.place in reasons
+    ]
     rows = [row for row in table.rows if row.place not in reasons]
     if not rows:
+        first = ruled_out[0]
         advice = "; --ignore-column passes a column over" if by_state or short else ""
-        raise UserError(f"no row is a finished run: in {left_out[0].place}, {left_out[0].why}{advice}")
-    return replace(table, rows=rows), left_out, {"state": states, "progress": progress}
+        raise UserError(f"no row is a finished run: in {first.place}, {first.left_out}{advice}")
+    return replace(table, rows=rows), ruled_out, {"state": states, "progress": progress}
 
 
 def _measure(
@@ -159,24 +156,24 @@ def _measure(
     """The runs, and the columns that gave their names and steps."""
     used = {column.name for column in columns.values() if bare(leaf(column.name)) != "epoch"}
     labeller = Labeller.of(table, used.union(*told_by.values()))
-    points = list(map(CellReader.of(table.rows, columns).point, table.rows))
-    if "seed" in columns:
-        settings = labeller.settings_of(table.rows, points)
-        points = [replace(point, setting=setting) for point, setting in zip(points, settings, strict=True)]
+    runs = list(map(CellReader.of(table.rows, columns).measurement, table.rows))
+    settings = labeller.settings_of(table.rows, runs) if "seed" in columns else [""] * len(runs)
     # With lengths stated, the rows that are left have ended. So have those that call their loss final.
     has_ended = bool(told_by["progress"])
     is_final = "final" in bare(columns["loss"].name) and labeller.step is None
-    runs = [
-        Measurement(
-            point,
-            row.place,
+
+    def provenance(row: Row) -> Provenance:
+        return Provenance(
             name=labeller.run_of(row),
             is_named=labeller.names_runs and not (has_ended or is_final),
             step=None if has_ended else labeller.step_of(row),
             tuned=tuple(map(row.text, labeller.tuned)),
             labels=labeller.labels_of(row),
         )
-        for row, point in zip(table.rows, points, strict=True)
+
+    runs = [
+        replace(run, setting=setting, provenance=provenance(row))
+        for run, setting, row in zip(runs, settings, table.rows, strict=True)
     ]
     return runs, {role: name for role, name in {"run": labeller.name, "step": labeller.step}.items() if name}
 

@@ -10,9 +10,8 @@ from scalingsweep.api.spec import MAX_RUNS, Spec
 from scalingsweep.api.trial import Proposal
 from scalingsweep.planning.adaptive.design_space import DesignSpace
 from scalingsweep.planning.adaptive.pilot import first_pilots, larger_pilots, wider_pilots
-from scalingsweep.planning.adaptive.plateau import past_plateau
 from scalingsweep.planning.adaptive.seeds import affordable_repeats
-from scalingsweep.planning.answer import points
+from scalingsweep.planning.measurements import screen_runs
 from scalingsweep.planning.sizing import Sizer
 
 PILOT_SHARE = 0.04  # of the cap; after that the valley is left to the fit
@@ -63,8 +62,7 @@ def _propose(space: DesignSpace) -> list[Proposal]:
     from scalingsweep.laws.analysis import fit_quickly
     from scalingsweep.planning.adaptive.acquisition import most_informative
 
-    runs = past_plateau(space.runs, space.sizer.bigram_loss)
-    if fit := fit_quickly(points(runs, space.sizer.unique_tokens)):
+    if fit := fit_quickly(screen_runs(space.runs, space.sizer, self_designed=True)):
         return most_informative(space, fit)
     return larger_pilots(space, "the smaller runs support no law yet")
 

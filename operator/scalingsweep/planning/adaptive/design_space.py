@@ -10,8 +10,9 @@ from scalingsweep.api.flops import training_flops
 from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import Spec
 from scalingsweep.api.trial import Trial
+from scalingsweep.laws.plateau import stuck_budgets
 from scalingsweep.planning.adaptive.cost import CostModel, charged
-from scalingsweep.planning.adaptive.plateau import stuck_budgets
+from scalingsweep.planning.measurements import measure
 from scalingsweep.planning.sizing import BUDGET_TOLERANCE, Sizer
 
 # Up to the lower bound, `parallelism` changes how long a sweep takes but not its runs.
@@ -60,7 +61,7 @@ class DesignSpace:
     @cached_property
     def plateau(self) -> float:
         """0, or once a budget is stuck at the bigram floor, the highest below any known to be clear."""
-        stuck = stuck_budgets(self.runs, self.sizer.bigram_loss)
+        stuck = stuck_budgets(measure(self.runs, self.sizer), self.sizer.bigram_loss)
         if not stuck:
             return 0
         clear = min((run.budget for run in self.runs if run.loss and run.budget > stuck[-1]), default=0)

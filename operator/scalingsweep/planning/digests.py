@@ -1,0 +1,30 @@
+"""`status.fitted`: digests of what a sweep's answer rests on, which tell when it must be made again."""
+
+from scalingsweep.api.base import evolve
+from scalingsweep.api.digest import digest
+from scalingsweep.api.spec import Spec
+from scalingsweep.api.status import Status
+
+ANSWER_VERSION = 2  # raise it when a stored answer would be wrong today: every sweep is then fitted again
+
+
+def is_designed(status: Status, spec: Spec) -> bool:
+    """Whether the status answers these runs, targets and cap, so that there is no round left to choose."""
+    return (status.fitted or "").partition("-")[0] == _design_digest(status, spec)
+
+
+def as_designed(status: Status, spec: Spec) -> Status:
+    """The status, with no round left to choose for this spec. Its answer is then made again."""
+    return status if is_designed(status, spec) else evolve(status, fitted=_design_digest(status, spec))
+
+
+def answer_digest(status: Status, spec: Spec) -> str:
+    """In two parts, so that a new version fits a finished sweep again but trains nothing more for it."""
+    ended = sum(not run.verifies for run in status.runs if run.ended)
+    return f"{_design_digest(status, spec)}-{digest([ANSWER_VERSION, ended, sorted(set(spec.seeds))])}"
+
+
+def _design_digest(status: Status, spec: Spec) -> str:
+    fitted = sorted(run.name for run in status.runs if run.loss is not None and not run.verifies)
+    cap = [spec.total_flops] if spec.total_flops else []
+    return digest([fitted, spec.forecast.to_dict(), spec.data.max_epochs, *cap])
