@@ -93,6 +93,8 @@ def python() -> str:
     def section(value: Any) -> str:
         if isinstance(value, type) and issubclass(value, Model):
             return fields_of(value, by_alias=False)
+        if value is Analysis:  # only `fit` makes one
+            return f"## Analysis\n\n{inspect.getdoc(value)}"
         signature = (
             ""
             if value is notebook.UserError

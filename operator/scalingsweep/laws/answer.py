@@ -52,14 +52,17 @@ class Target(NamedTuple):
 class Analysis:
     """What a set of runs supports.
 
-    `gaps` say what can't be known, and `notes` what was done with the runs. `runs` has the finished runs that
-    were read, `diverged` those of a table whose loss blew up, and `left_out` the reason for every other row
-    or run that was not fitted, by its place or name.
+    - `laws`, and `forecasts`: one for each budget asked for, or none if the runs support none.
+    - `gaps`: what can't be known, and the runs that would settle it.
+    - `notes`: what was done with the runs.
+    - `runs`: the finished runs that were read, as points.
+    - `diverged`: those of a table's `runs` that were not fitted, because their loss blew up.
+    - `left_out`: why each other row or run was not fitted, by its place or its name.
+    - `columns`: which column of a table served as what.
     """
 
     laws: Laws
     forecasts: tuple[Forecast, ...] = ()
-    """One for each budget asked for, or none if the runs support none."""
     gaps: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     predictions: tuple[tuple[Target, Prediction | None], ...] = ()
@@ -69,7 +72,6 @@ class Analysis:
     measurements: tuple[Measurement, ...] = field(default=(), compare=False, repr=False)
     """All that were read. A saved fit has none."""
     columns: Mapping[str, str] = field(default_factory=dict)
-    """Which column of a table served as what."""
     is_sweep: bool = False
 
     @property
