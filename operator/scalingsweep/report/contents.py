@@ -26,7 +26,7 @@ EXAMPLE_REACH = 10  # of the forecast in a report for which nobody named a budge
 
 
 @dataclass(frozen=True)
-class Contents:
+class ReportContents:
     name: str
     analysis: Analysis
     status: Status = field(default_factory=Status)
@@ -100,18 +100,18 @@ class Contents:
         return {row.name: row for row in self.status.runs}
 
 
-def of_table(name: str, table: TableRuns, question: Question) -> Contents:
+def of_table(name: str, table: TableRuns, question: Question) -> ReportContents:
     analysis = analyse_table(table, question)
     notes = (*describe_columns(table.columns), *analysis.notes)
-    return _with_example(Contents(name, replace(analysis, notes=notes)))
+    return _with_example(ReportContents(name, replace(analysis, notes=notes)))
 
 
-def of_sweep(sweep: ScalingSweep, results: Mapping[str, Result], asked: Question) -> Contents:
+def of_sweep(sweep: ScalingSweep, results: Mapping[str, Result], asked: Question) -> ReportContents:
     analysis = analyse_sweep(sweep.spec, sweep.status, asked)
-    return _with_example(Contents(sweep.metadata.name, analysis, sweep.status, results))
+    return _with_example(ReportContents(sweep.metadata.name, analysis, sweep.status, results))
 
 
-def _with_example(contents: Contents) -> Contents:
+def _with_example(contents: ReportContents) -> ReportContents:
     analysis, law = contents.analysis, contents.analysis.laws.forecast
     if analysis.question.flops or law is None:
         return contents

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.style import context
 
 from scalingsweep.report import law_figures, run_figures
-from scalingsweep.report.contents import Contents
+from scalingsweep.report.contents import ReportContents
 from scalingsweep.report.style import SETTINGS
 
 FORMATS = ("svg", "png", "pdf")
@@ -23,7 +23,7 @@ FIGURES = (
 _UNDATED: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def draw(contents: Contents) -> dict[str, Figure]:
+def draw(contents: ReportContents) -> dict[str, Figure]:
     """Those that the report has something for, laid out once and for all."""
     with context(SETTINGS, after_reset=True):  # whatever the user's matplotlibrc says
         figures = {each.__name__: figure for each in FIGURES if (figure := each(contents))}
@@ -34,7 +34,7 @@ def draw(contents: Contents) -> dict[str, Figure]:
     return figures
 
 
-def figure_files(contents: Contents, formats: Sequence[str]) -> dict[str, bytes]:
+def figure_files(contents: ReportContents, formats: Sequence[str]) -> dict[str, bytes]:
     files = {}
     with context(SETTINGS, after_reset=True):
         for name, figure in draw(contents).items():

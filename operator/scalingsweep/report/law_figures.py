@@ -10,13 +10,13 @@ from scalingsweep.api.laws import Backtest, Forecast
 from scalingsweep.api.status import Verification
 from scalingsweep.api.units import format_count, format_flops
 from scalingsweep.report import style
-from scalingsweep.report.contents import Contents
+from scalingsweep.report.contents import ReportContents
 
 # The best size grows as C to this power in arXiv:2001.08361 and arXiv:2203.15556.
 PUBLISHED_SLOPES = {"Kaplan et al.": (0.73, style.ORANGE, "--"), "Chinchilla": (0.5, style.INK, ":")}
 
 
-def forecast(contents: Contents) -> Figure | None:
+def forecast(contents: ReportContents) -> Figure | None:
     sample, frontier = contents.sample, contents.frontier
     if not len(sample):
         return None
@@ -42,7 +42,7 @@ def forecast(contents: Contents) -> Figure | None:
     return style.add_legend(figure, columns=3)
 
 
-def allocation(contents: Contents) -> Figure | None:
+def allocation(contents: ReportContents) -> Figure | None:
     sample, surface = contents.sample, contents.surface
     if not (surface and contents.frontier):
         return None
@@ -70,7 +70,7 @@ def allocation(contents: Contents) -> Figure | None:
     return style.add_legend(figure, columns=2)
 
 
-def residuals(contents: Contents) -> Figure | None:
+def residuals(contents: ReportContents) -> Figure | None:
     sample, surface = contents.sample, contents.surface
     if not (surface and len(sample)):
         return None
@@ -88,7 +88,7 @@ def residuals(contents: Contents) -> Figure | None:
     return figure
 
 
-def backtest(contents: Contents) -> Figure | None:
+def backtest(contents: ReportContents) -> Figure | None:
     checks: dict[str, Backtest | Verification] = {}
     if (check := contents.status.verification) and check.loss:
         checks[f"Verification run\n{format_flops(check.flops)} FLOPs"] = check
@@ -109,7 +109,7 @@ def backtest(contents: Contents) -> Figure | None:
     return style.add_legend(figure)
 
 
-def _mark_optima(axes: Axes, contents: Contents, key: str) -> None:
+def _mark_optima(axes: Axes, contents: ReportContents, key: str) -> None:
     if law := contents.analysis.laws.isoflop:
         values = [getattr(best, key) for best in law.optima]
         marks = {**style.OPTIMUM, "ms": 4, "mew": 0.8} if len(values) > 20 else style.OPTIMUM

@@ -10,13 +10,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from scalingsweep.api.flops import tokens_for
 from scalingsweep.api.units import format_count, format_flops
-from scalingsweep.report.contents import EXAMPLE_REACH, Contents
+from scalingsweep.report.contents import EXAMPLE_REACH, ReportContents
 from scalingsweep.report.run_figures import MOST_CURVES, MOST_VALLEYS
 
 MOST_ROWS = 2000  # more than a sweep can have
 
 
-def render_page(contents: Contents, files: Mapping[str, bytes]) -> str:
+def render_page(contents: ReportContents, files: Mapping[str, bytes]) -> str:
     """`files` has the figures as SVG, and runs.csv."""
     environment = Environment(
         loader=PackageLoader(__package__),

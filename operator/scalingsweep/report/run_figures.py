@@ -15,7 +15,7 @@ from scalingsweep.laws.measurement import ACCURACY, EXACT_MATCH, LeftOut
 from scalingsweep.laws.regression import Array
 from scalingsweep.laws.support import FEW_EPOCHS
 from scalingsweep.report import style
-from scalingsweep.report.contents import Contents
+from scalingsweep.report.contents import ReportContents
 
 MOST_VALLEYS = 24
 MOST_CURVES = 60
@@ -23,7 +23,7 @@ MOST_CURVES = 60
 T = TypeVar("T")
 
 
-def isoflop(contents: Contents) -> Figure | None:
+def isoflop(contents: ReportContents) -> Figure | None:
     sample, surface = contents.sample, contents.surface
     if not len(sample):
         return None
@@ -55,7 +55,7 @@ def isoflop(contents: Contents) -> Figure | None:
     return style.add_legend(figure, columns=5)
 
 
-def curves(contents: Contents) -> Figure | None:
+def curves(contents: ReportContents) -> Figure | None:
     runs = _evenly(sorted(filter(contents.curve_of, contents.runs), key=lambda run: run.flops), MOST_CURVES)
     steps = [
         [(at.tokens, at.loss) for at in contents.curve_of(run) if at.tokens > 0 and at.loss > 0]
@@ -86,7 +86,7 @@ def curves(contents: Contents) -> Figure | None:
     return style.add_legend(figure)
 
 
-def accuracy(contents: Contents) -> Figure | None:
+def accuracy(contents: ReportContents) -> Figure | None:
     if not any(ACCURACY in run.metrics for run in contents.fitted):
         return None
     figure, panels = style.new_figure(2, height=4.2)
