@@ -10,7 +10,9 @@ ANSWER_VERSION = 2  # raise it when a stored answer would be wrong today: every 
 
 def is_designed(status: Status, spec: Spec) -> bool:
     """Whether the status answers these runs, targets and cap, so that there is no round left to choose."""
-    return (status.fitted or "").partition("-")[0] == _design_digest(status, spec)
+    stored = (status.fitted or "").partition("-")[0]
+    # Under `run`, version 0.1.0 wrote the default of 4 epochs into the digest as a whole number.
+    return stored in (_design_digest(status, spec), _design_digest(status, spec, whole_epochs=True))
 
 
 def as_designed(status: Status, spec: Spec) -> Status:
@@ -24,7 +26,9 @@ def answer_digest(status: Status, spec: Spec) -> str:
     return f"{_design_digest(status, spec)}-{digest([ANSWER_VERSION, ended, sorted(set(spec.seeds))])}"
 
 
-def _design_digest(status: Status, spec: Spec) -> str:
+def _design_digest(status: Status, spec: Spec, whole_epochs: bool = False) -> str:
     fitted = sorted(run.name for run in status.runs if run.loss is not None and not run.verifies)
     cap = [spec.total_flops] if spec.total_flops else []
-    return digest([fitted, spec.forecast.to_dict(), spec.data.max_epochs, *cap])
+    epochs = float(spec.data.max_epochs)
+    written = int(epochs) if whole_epochs and epochs.is_integer() else epochs
+    return digest([fitted, spec.forecast.to_dict(), written, *cap])
