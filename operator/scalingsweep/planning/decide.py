@@ -12,7 +12,8 @@ from scalingsweep.api.task import AnyTask, State, Task
 from scalingsweep.api.variant import Variant
 from scalingsweep.planning.adaptive.cap import hold_to_cap
 from scalingsweep.planning.adaptive.design import adaptive_runs
-from scalingsweep.planning.answer import is_designed, with_answer
+from scalingsweep.planning.answer import with_answer
+from scalingsweep.planning.digests import is_designed
 from scalingsweep.planning.errors import Unplannable
 from scalingsweep.planning.failure_policy import fatal_failure
 from scalingsweep.planning.grid import grid_runs
