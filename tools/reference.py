@@ -14,7 +14,7 @@ from scalingsweep.api.contract import Progress, Result, Run
 from scalingsweep.api.crd import resource_schema
 from scalingsweep.api.reasons import SET_UP_FAULTS, Reason
 from scalingsweep.cli.main import app
-from scalingsweep.laws.analysis import Analysis
+from scalingsweep.laws.answer import Analysis
 
 
 def page(title: str, *parts: str) -> str:
@@ -93,6 +93,8 @@ def python() -> str:
     def section(value: Any) -> str:
         if isinstance(value, type) and issubclass(value, Model):
             return fields_of(value, by_alias=False)
+        if value is Analysis:  # only `fit` makes one
+            return f"## Analysis\n\n{inspect.getdoc(value)}"
         signature = (
             ""
             if value is notebook.UserError
