@@ -37,7 +37,7 @@ class JobController:
         if job is None or job["metadata"]["uid"] != uid:
             for pod in pods:
                 self.kubelet.delete(pod)
-        elif "status" not in job and all(map(has_ended, pods)):
+        elif not job.get("status", {}).get("conditions") and all(map(has_ended, pods)):
             if outcome := _outcome(job, self.ended_pods[uid].values()):
                 self.server.patch("jobs", name, status={"conditions": [{"type": outcome, "status": "True"}]})
             else:

@@ -35,6 +35,10 @@ class Kubelet:
         pods = self.server.list("pods")
         return [pod for pod in pods if pod["status"]["phase"] in phases and not is_terminating(pod)]
 
+    def start(self, pod):
+        self._report(pod | {"status": {}}, "Running", {"running": {}})
+        self._then(pod, self.chance.uniform(0.5, 6), self._finish)
+
     def delete(self, pod):
         if has_ended(pod):
             self.server.remove("pods", pod["metadata"]["name"])
@@ -56,16 +60,16 @@ class Kubelet:
         message = "0/1 nodes are available: 1 Insufficient nvidia.com/gpu."
         condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
         self.server.patch("pods", pod["metadata"]["name"], status=pod["status"] | {"conditions": [condition]})
-        self._then(pod, seconds, self._start)
+        self._then(pod, seconds, self.start)
 
     def fail_to_start(self, pod, reason, seconds):
         self.faulty.add(attempt_of(pod))
         self._report(pod, "Pending", {"waiting": {"reason": reason}})
-        self._then(pod, seconds, self._start)
+        self._then(pod, seconds, self.start)
 
     def _on_pod(self, event, pod):
         if event == "ADDED":
-            self._then(pod, self.chance.uniform(0.1, 2), self._start)
+            self._then(pod, self.chance.uniform(0.1, 2), self.start)
 
     def _then(self, pod, seconds, step):
         """Makes that the pod's next step, in place of any other."""
@@ -73,10 +77,6 @@ class Kubelet:
         if name in self.next_steps:
             self.next_steps[name].cancel()
         self.next_steps[name] = later(seconds, lambda: step(self.server.get("pods", name)))
-
-    def _start(self, pod):
-        self._report(pod | {"status": {}}, "Running", {"running": {}})
-        self._then(pod, self.chance.uniform(0.5, 6), self._finish)
 
     def _finish(self, pod):
         variables = {each["name"]: each.get("value") for each in pod["spec"]["containers"][0]["env"]}

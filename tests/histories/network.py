@@ -37,7 +37,7 @@ class Transport:
     A request that is cancelled or times out on its way never takes effect.
     """
 
-    def __init__(self, server, chance, on_request):
+    def __init__(self, server, chance, on_request=lambda method, plural: None):
         self.server, self.chance, self.on_request = server, chance, on_request
         self.closed = False
         self.faults = deque()  # one, or None, for each of the next ways

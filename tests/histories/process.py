@@ -16,7 +16,7 @@ LEASE = "scalingsweep"
 
 
 class Process:
-    def __init__(self, server, chance, on_request):
+    def __init__(self, server, chance, on_request=lambda process, method, plural: None):
         self.transport = Transport(server, chance, lambda *request: on_request(self, *request))
         self.replica = Replica(Client(self.transport), JobDefaults("image"), now)
         self.dispatcher = Dispatcher(self.replica, NAMESPACE)
