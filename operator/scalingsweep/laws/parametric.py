@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from scalingsweep.api.base import evolve
 from scalingsweep.api.laws import ParametricLaw, SizeEstimate, StandardErrors
 from scalingsweep.laws.regression import (
     HUBER_DELTA,
@@ -53,7 +54,7 @@ def fit_parametric_with_errors(sample: Sample) -> tuple[ParametricLaw, SizeEstim
         tokens_per_param=ratio,
         tokens_per_param_interval=tuple(np.quantile(ratios, [0.05, 0.95])),
     )
-    return law.model_copy(update={"standard_errors": errors}), estimate
+    return evolve(law, standard_errors=errors), estimate
 
 
 def _minimise(logs: Logs) -> tuple[Array, float]:

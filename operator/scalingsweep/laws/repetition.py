@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from scalingsweep.api.base import evolve
 from scalingsweep.api.laws import RepetitionLaw
 from scalingsweep.laws.forecaster import fit_surface, fit_unweighted
 from scalingsweep.laws.regression import HUBER_DELTA, Array, huber
@@ -63,7 +64,7 @@ def _fit_decays(sample: Sample, base: Surface, weights: Array) -> RepetitionLaw:
     resamples = np.random.default_rng(0).multinomial(len(runs), np.full(len(runs), 1 / len(runs)), 300)
     decays = np.exp(best[0] + steps[(profile @ resamples.T + 1e-15 * steps[:, None] ** 2).argmin(axis=0)])
     interval = tuple(np.quantile(decays, [0.05, 0.95]).tolist())
-    return law(best).model_copy(update={"tokens_decay_interval": interval})
+    return evolve(law(best), tokens_decay_interval=interval)
 
 
 def _fit_base(sample: Sample) -> Surface | None:

@@ -48,7 +48,7 @@ def analyse_sweep(spec: Spec, status: Status, asked: Question) -> Analysis:
 def _fit(spec: Spec, status: Status, asked: Question) -> Analysis:
     from scalingsweep.laws.analysis import analyse  # NumPy loads only when there is something to fit
 
-    sizer = Sizer.of_sweep(spec, status)
+    sizer = Sizer.in_sweep(spec.baseline, status)
     screened = screen_runs(status.runs, sizer, self_designed=bool(spec.total_flops))
     analysis = replace(analyse(screened, asked.within(spec)), is_sweep=True)
     return analysis.with_notes(

@@ -13,7 +13,6 @@ from scalingsweep.api.variant import Variant
 from scalingsweep.planning.adaptive.cap import hold_to_cap
 from scalingsweep.planning.adaptive.design import adaptive_runs
 from scalingsweep.planning.answer import with_answer
-from scalingsweep.planning.digests import is_designed
 from scalingsweep.planning.errors import Unplannable
 from scalingsweep.planning.failure_policy import fatal_failure
 from scalingsweep.planning.grid import grid_runs
@@ -118,7 +117,7 @@ def _plan(status: Status, spec: Spec, variant: Variant) -> Status:
 
     known = {run.name: run for run in status.runs}
     if spec.total_flops:
-        wanted = adaptive_runs(spec, sizer, status.runs, spec.total_flops, is_designed(status, spec))
+        wanted = adaptive_runs(spec, sizer, status, spec.total_flops)
     else:
         wanted = grid_runs(spec, sizer, known)
     runs = {run.name: run for run in wanted}

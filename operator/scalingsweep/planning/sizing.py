@@ -7,7 +7,6 @@ from typing import Self
 from scalingsweep.api.contract import DataFacts
 from scalingsweep.api.flops import params_for, tokens_for
 from scalingsweep.api.shape import Shape
-from scalingsweep.api.spec import Spec
 from scalingsweep.api.status import Status
 from scalingsweep.api.trial import Trial
 from scalingsweep.api.variant import Variant
@@ -40,11 +39,6 @@ class Sizer:
         """With the data that the sweep found and the shapes that it pinned."""
         shape_version = (status.pinned.shape_version or 1) if status.pinned else SHAPE_VERSION
         return cls.of(variant, status.data, shape_version)
-
-    @classmethod
-    def of_sweep(cls, spec: Spec, status: Status) -> Self:
-        """The baseline's."""
-        return cls.in_sweep(spec.baseline, status)
 
     @property
     def sizes(self) -> tuple[float, ...] | None:

@@ -14,7 +14,7 @@ class _Split(Model):
     tokens: Positive
 
 
-class _Manifest(Model):
+class _CorpusManifest(Model):
     vocab_size: int = Field(ge=2)
     train: _Split
 
@@ -35,7 +35,7 @@ def reader_for(data_path: str) -> list[str]:
 
 def stated_facts(manifest: str | bytes, variant: Variant) -> DataFacts | None:
     try:
-        stated = _Manifest.model_validate_json(manifest)
+        stated = _CorpusManifest.model_validate_json(manifest)
     except ValidationError:
         return None
     return DataFacts(

@@ -16,7 +16,7 @@ def with_verification(status: Status, spec: Spec, analysis: Analysis) -> Status:
     if not flops or status.verification or not analysis.laws.sizes_runs:
         return status
     # This run is trained here, so it keeps to the sweep's own corpus whatever the forecasts assume.
-    sizer = Sizer.of_sweep(spec, status)
+    sizer = Sizer.in_sweep(spec.baseline, status)
     (best,) = analysis.with_forecasts(Question([flops], sizer.unique_tokens, sizer.max_epochs)).forecasts
     trial = sizer.nearest(flops, best.params, min(spec.seeds))
     try:

@@ -14,7 +14,7 @@ from typing import Self
 
 from pydantic import Field
 
-from scalingsweep.api.base import UserError
+from scalingsweep.api.base import UserError, evolve
 from scalingsweep_trainer.data import manifest
 from scalingsweep_trainer.prepare.batches import Position
 
@@ -101,7 +101,7 @@ class Draft(ExitStack):
             file.flush()
             self.state.sizes[name] = file.tell()
         self._sync()
-        self.state = self.state.model_copy(update={"position": position})
+        self.state = evolve(self.state, position=position)
         self._database.execute("REPLACE INTO checkpoint VALUES (0, ?)", (self.state.to_json(),))
         self._database.commit()
 

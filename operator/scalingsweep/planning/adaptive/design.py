@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 from scalingsweep.api.row import RunRow
 from scalingsweep.api.spec import MAX_RUNS, Spec
+from scalingsweep.api.status import Status
 from scalingsweep.api.trial import Proposal
 from scalingsweep.planning.adaptive.design_space import DesignSpace
 from scalingsweep.planning.adaptive.pilot import first_pilots, larger_pilots, wider_pilots
 from scalingsweep.planning.adaptive.seeds import affordable_repeats
+from scalingsweep.planning.digests import is_designed
 from scalingsweep.planning.measurements import screen_runs
 from scalingsweep.planning.sizing import Sizer
 
@@ -18,23 +20,18 @@ PILOT_SHARE = 0.04  # of the cap; after that the valley is left to the fit
 FULL = 0.9  # of the cap; the rest is not worth waiting another round for
 
 
-def adaptive_runs(
-    spec: Spec, sizer: Sizer, rows: Sequence[RunRow], cap: float, complete: bool
-) -> list[RunRow]:
-    """The rows so far, less any that an edit rules out before they start. Once they end, another round.
-
-    `complete`: the stored answer is of these runs, targets and cap, so no round is left to choose.
-    """
+def adaptive_runs(spec: Spec, sizer: Sizer, status: Status, cap: float) -> list[RunRow]:
+    """The rows so far, less any that an edit rules out before they start. Once they end, another round."""
     runs = [
         run
-        for run in rows
+        for run in status.runs
         if not run.verifies and (run.attempts or (run.round and sizer.has_data_for(run.tokens)))
     ]
     if not all(run.ended for run in runs):
         return runs
     if repeats := affordable_repeats(spec, sizer, runs, cap):
         return runs + repeats
-    return runs if complete else runs + next_round(spec, sizer, runs, cap)
+    return runs if is_designed(status, spec) else runs + next_round(spec, sizer, runs, cap)
 
 
 def next_round(spec: Spec, sizer: Sizer, runs: Sequence[RunRow], cap: float) -> list[RunRow]:
