@@ -58,6 +58,9 @@ class Provenance(NamedTuple):
     labels: Mapping[Label, str] = {}
 
 
+NO_PROVENANCE = Provenance()
+
+
 @dataclass(frozen=True)
 class Measurement:
     """A trial as it was trained, and what it reached."""
@@ -80,7 +83,7 @@ class Measurement:
     """Whether its trainer strayed so far from `budget` that it is not on that IsoFLOP curve."""
     place: str = ""
     """Where to find it: the name of a sweep's run, or a table's `line 7`."""
-    provenance: Provenance = field(default=Provenance(), compare=False, repr=False)
+    provenance: Provenance = field(default=NO_PROVENANCE, compare=False, repr=False)
     left_out: str | None = None
     """Why it does not feed the fit."""
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from scalingsweep.api.base import UserError
 from scalingsweep.api.flops import params_for, tokens_for
-from scalingsweep.laws.measurement import METRICS, Measurement
+from scalingsweep.laws.measurement import METRICS, NO_PROVENANCE, Measurement, Provenance
 from scalingsweep.tables.names import COUNTS, Column
 from scalingsweep.tables.numbers import needs_decimal_comma, parse_number
 from scalingsweep.tables.rows import Row
@@ -31,7 +31,7 @@ class CellReader:
         )
         return cls(columns, decimal_comma)
 
-    def measurement(self, row: Row) -> Measurement:
+    def measurement(self, row: Row, provenance: Provenance = NO_PROVENANCE) -> Measurement:
         params, tokens, flops, unique_tokens, epochs = (
             self.count(row, quantity) for quantity in (*COUNTS, "unique_tokens", "epochs")
         )
@@ -48,6 +48,7 @@ class CellReader:
             )
         if epochs and epochs > _ONE_EPOCH:
             unique_tokens = unique_tokens or tokens / epochs
+        shares = {name: self._share(row, name) for name in METRICS if name in self.columns}
         return Measurement(
             params,
             tokens,
@@ -55,8 +56,9 @@ class CellReader:
             budget=flops,
             unique_tokens=unique_tokens,
             seed=self._seed(row),
-            metrics={name: share for name in METRICS if (share := self._share(row, name)) is not None},
+            metrics={name: share for name, share in shares.items() if share is not None},
             place=row.place,
+            provenance=provenance,
         )
 
     def count(self, row: Row, quantity: str) -> float | None:

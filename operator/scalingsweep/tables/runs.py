@@ -156,8 +156,6 @@ def _measure(
     """The runs, and the columns that gave their names and steps."""
     used = {column.name for column in columns.values() if bare(leaf(column.name)) != "epoch"}
     labeller = Labeller.of(table, used.union(*told_by.values()))
-    runs = list(map(CellReader.of(table.rows, columns).measurement, table.rows))
-    settings = labeller.settings_of(table.rows, runs) if "seed" in columns else [""] * len(runs)
     # With lengths stated, the rows that are left have ended. So have those that call their loss final.
     has_ended = bool(told_by["progress"])
     is_final = "final" in bare(columns["loss"].name) and labeller.step is None
@@ -171,10 +169,11 @@ def _measure(
             labels=labeller.labels_of(row),
         )
 
-    runs = [
-        replace(run, setting=setting, provenance=provenance(row))
-        for run, setting, row in zip(runs, settings, table.rows, strict=True)
-    ]
+    cells = CellReader.of(table.rows, columns)
+    runs = [cells.measurement(row, provenance(row)) for row in table.rows]
+    if "seed" in columns:
+        settings = labeller.settings_of(table.rows, runs)
+        runs = [replace(run, setting=setting) for run, setting in zip(runs, settings, strict=True)]
     return runs, {role: name for role, name in {"run": labeller.name, "step": labeller.step}.items() if name}
 
 
