@@ -24,8 +24,8 @@ def attempt_of(body):
 
 
 class Kubelet:
-    def __init__(self, server, chance):
-        self.server, self.chance = server, chance
+    def __init__(self, server, chance, image_id="sha256:1"):
+        self.server, self.chance, self.image_id = server, chance, image_id
         self.next_steps = {}  # a timer for each pod, by its name
         self.crashed = set()  # attempts that spent their FLOPs for nothing
         self.faulty = set()  # attempts that may cost a retry
@@ -97,7 +97,7 @@ class Kubelet:
     def _report(self, pod, phase, state):
         container = {"name": names.TRAINER_CONTAINER, "state": state}
         if "waiting" not in state:
-            container["imageID"] = "sha256:1"
+            container["imageID"] = self.image_id
         status = pod["status"] | {"phase": phase, "containerStatuses": [container]}
         self.server.patch(
             "pods", pod["metadata"]["name"], spec=pod["spec"] | {"nodeName": "node"}, status=status

@@ -66,7 +66,7 @@ def test_its_status_and_results_open_whole(server, chance, run):
 def test_it_keeps_its_running_job_and_starts_only_the_other_runs(server, chance, run):
     before, started = sweep_in(server).status, []
     (pod,) = server.list("pods")
-    kubelet = Kubelet(server, chance)
+    kubelet = Kubelet(server, chance, pod["status"]["containerStatuses"][0]["imageID"])
     JobController(server, kubelet, chance)
     server.watchers["jobs"].append(lambda event, job: event == "ADDED" and started.append(attempt_of(job)))
 
