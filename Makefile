@@ -33,7 +33,7 @@ help: ## List the targets
 
 demo: .venv/.torch ## Train a real sweep on this machine, then check its forecast
 	$(BIN)/scalingsweep run manifests/demo.yaml --out out/demo
-	$(BIN)/scalingsweep report out/demo --out out/demo/report.html --figures out/demo/figures
+	$(BIN)/scalingsweep report out/demo --out out/demo/report.html --figures out/demo/figures --overwrite
 
 test: test-unit test-cluster test-local ## Run every tier of tests
 
@@ -65,6 +65,7 @@ bench: .venv/.dev tools ## Every benchmark, beside its peer or floor. Optional: 
 	$(BENCH).report
 	$(BENCH).fitting $(wildcard $(TABLES)/chinchilla*.csv)
 	$(BENCH).forecasts $(TABLES)
+	$(if $(TABLES),$(BENCH).screening $(TABLES))
 	$(BENCH).design $(TABLES)
 	$(BENCH).design_on_cpu $$(mktemp -d)
 	$(BENCH).data
