@@ -61,7 +61,7 @@ class Provenance(NamedTuple):
 NO_PROVENANCE = Provenance()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)  # a table may hold 100,000
 class Measurement:
     """A trial as it was trained, and what it reached."""
 
