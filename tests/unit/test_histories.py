@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from scalingsweep.api.status import Phase
 from tests.histories.history import History, play_all
 from tests.histories.network import reset_connection
 
@@ -68,3 +69,22 @@ async def fail_to_create_one_job_while_the_other_is_slow(history, leader):
 def test_no_run_is_doubled(script):
     for seed in range(3):
         Scripted(seed, script).play()
+
+
+def test_an_edit_is_heeded_when_a_list_shows_it_before_the_watch():
+    async def resume_as_the_last_job_goes(history, leader):
+        def resume(event, _):
+            if event == "DELETED" and history.settings["suspend"] and not history.server.list("jobs"):
+                for watch in leader.watches:
+                    watch.lag(1)
+                history.edit(suspend=False)
+
+        history.server.denials["pods"] = 403, "exceeded quota"  # so that no pod's event wakes the reconciler
+        history.server.watchers["jobs"].append(resume)
+        await history.wait(1)
+        history.edit(suspend=True)
+        await history.wait(5)
+        assert history.invariants.status.phase is Phase.RUNNING
+        history.server.denials.clear()
+
+    Scripted(0, resume_as_the_last_job_goes).play()

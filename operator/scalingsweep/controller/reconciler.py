@@ -146,8 +146,7 @@ class Reconciler:
         if body is None or body["metadata"]["uid"] != self.metadata.uid:
             self.body, self.deleting = None, True
             return
-        if version_of(body) > self.version:
-            self.version, self.body = version_of(body), body
+        self.see_sweep(body)
         # Jobs first: one that has ended is then never seen without the pod that says how.
         for plural in "jobs", "pods":
             for item in await self.client.select(plural, self.namespace, labelSelector=selector):
