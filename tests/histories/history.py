@@ -15,7 +15,7 @@ from scalingsweep.api.sweep import API_VERSION, KIND, PLURAL
 from scalingsweep.controller.clock import monotonic
 from scalingsweep.laws import analysis
 from tests.histories.api_server import ApiServer
-from tests.histories.disturbances import FAILURES, HARMLESS
+from tests.histories.disturbances import FAILURES, HARMLESS, crash_trainer, edit_sweep
 from tests.histories.invariants import Invariants, losses_of
 from tests.histories.job_controller import JobController
 from tests.histories.kubelet import Kubelet
@@ -63,7 +63,8 @@ class History:
             "retries": [0, 1, 3],
             "pool": ["a", "b"],  # which outdates the Jobs that wait
         }
-        self.disturbances = HARMLESS + FAILURES
+        # A few kinds, each often, meet in more ways than all kinds, each seldom.
+        self.disturbances = self._a_few_of(HARMLESS + FAILURES)
         self.server = ApiServer()
         self.kubelet = Kubelet(self.server, self.chance)
         JobController(self.server, self.kubelet, self.chance)
@@ -80,11 +81,9 @@ class History:
             raise AssertionError(f"seed {self.seed}: {error}") from error
 
     async def disturb(self):
-        # A few kinds, each often, meet in more ways than all kinds, each seldom.
-        kinds = self.chance.sample(self.disturbances, self.chance.randint(2, 8))
         for _ in range(self.chance.randint(*self.STEPS)):
             await self.wait(self.chance.expovariate(1))
-            self.chance.choice(kinds)(self)
+            self.chance.choice(self.disturbances)(self)
 
     async def _play(self):
         sweep = {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": SWEEP}}
@@ -119,6 +118,9 @@ class History:
         if process in self.processes:
             self.processes[self.processes.index(process)] = self._new_process()
 
+    def _a_few_of(self, disturbances):
+        return self.chance.sample(disturbances, self.chance.randint(2, 8))
+
     def _new_process(self):
         return Process(self.server, self.chance, self.invariants.on_request)
 
@@ -152,9 +154,10 @@ class SelfDesignedHistory(History):
         del self.edits["budgets"]
         self.gentle = seed % 3 == 0  # nothing fails and the cap stays, so the runs must stay too
         if self.gentle:
-            self.disturbances = HARMLESS
+            self.disturbances = self._a_few_of(HARMLESS)
         else:
             self.edits["cap"] = CAPS
+            self.disturbances += [crash_trainer, edit_sweep]  # only these put the cap to the test
 
     def check_end(self, status):
         assert all(run.trained or run.reason == Reason.OVER_CAP for run in status.runs), "a run failed"
