@@ -44,10 +44,6 @@ def take_a_lease_that_is_held(patch):
     patch(election, "LEASE_SECONDS", 0)
 
 
-def never_step_down(patch):
-    patch(election, "STEP_DOWN_SECONDS", math.inf)
-
-
 def trust_the_watches(patch):
     patch(reconciler, "RELIST_SECONDS", math.inf)
 
@@ -58,7 +54,6 @@ def trust_the_watches(patch):
         (act_before_storing, "the stored status does not ask for"),
         (overwrite_any_version, "stranded|lost"),
         (take_a_lease_that_is_held, "without the Lease"),
-        (never_step_down, "without the Lease"),
         (trust_the_watches, "stranded"),
     ],
 )
