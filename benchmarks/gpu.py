@@ -15,8 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 STEP_SECONDS = 450
-# The search for nanoGPT's best rate and batch is longer than a step may be, so these are its answer.
-RACE = "--gpu --params 10e6 --tokens 36e6 --context 256 --rate 1e-3 --batch 32 --no-search"
+# A search for the best takes longer than a step may, so nanoGPT keeps its own rate and batch for this size.
+RACE = "--gpu --params 10e6 --tokens 36e6 --context 256 --rate 1e-3 --batch 64 --no-search"
 
 
 def steps(out: Path, nanogpt: Path | None) -> dict[str, list[str | Path]]:

@@ -10,7 +10,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from scalingsweep_trainer.data import open_corpus
 from scalingsweep_trainer.hardware.execution import Hardware
-from scalingsweep_trainer.model.loss import odds
 from scalingsweep_trainer.training.batches import batches
 from scalingsweep_trainer.training.evaluation import evaluate
 from tests.cuda.gpu_runs import CONTEXT, gpu_run
@@ -31,50 +30,30 @@ def fresh_gpu():
     torch.cuda.empty_cache()
 
 
-@pytest.mark.parametrize(("tokens", "width", "vocab_size"), [(77, 24, 200), (4100, 320, 50_257)])
-def test_the_fused_odds_are_the_plain_ones(tokens, width, vocab_size):
-    from scalingsweep_trainer.model.fused_odds import fused_odds
-
-    torch.manual_seed(0)
-    states, head = torch.randn(tokens, width), torch.randn(vocab_size + -vocab_size % 64, width) / width**0.5
-    states, head = states.bfloat16().cuda(), head.bfloat16().cuda()
-    states[0] *= 100  # past the limit on the odds
-    states[1] = torch.nan
-    targets = torch.randint(vocab_size, (tokens, 1), device="cuda")
-    found = fused_odds(states, head, targets, vocab_size)
-    for ours, plain in zip(found, odds(states.float(), head.float(), targets, vocab_size), strict=True):
-        torch.testing.assert_close(ours.float(), plain, rtol=0.005, atol=1e-4, equal_nan=True)
-
-
 @pytest.mark.parametrize("compiled", [False, True])
 def test_gradients_with_fused_attention_are_the_cpus(tmp_path, compiled):
     run, batch = gpu_run(tmp_path, 20e6, 50_257), random_tokens(2, 2, CONTEXT + 1)
     expected = gradients_of_a_step(random_learner(run), batch)
-    learner = random_learner(run, "cuda", compile=compiled, fused_loss=compiled, loss_chunk=128)
+    learner = random_learner(run, "cuda", compile=compiled, loss_chunk=128)
     with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION]):
         found = gradients_of_a_step(learner, batch)
     assert (found - expected).norm() < 0.1 * expected.norm()
 
 
 @pytest.mark.parametrize(("compiled", "optimizer"), [(False, "AdamW"), (True, "Muon")])
-def test_a_step_never_waits_for_the_gpu_and_a_graph_replays_it(tmp_path, compiled, optimizer):
+def test_a_step_never_waits_for_the_gpu(tmp_path, compiled, optimizer):
     recipe = {"batchTokens": 16 * CONTEXT, "optimizer": optimizer}
     run = gpu_run(tmp_path, tokens=1000 * CONTEXT, recipe=recipe)  # the last step is half empty
-    corpus = open_corpus(run.data, None, CONTEXT)
-
-    def losses(graphed):
-        learner = random_learner(run, "cuda", compile=compiled, cuda_graph=graphed)
-        try:
-            for batch in batches(corpus, 0, learner.settings, learner.execution, learner.world, 0):
-                torch.cuda.set_sync_debug_mode("error" if learner.steps_done > 2 else "default")
-                learner.step(batch)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-        return learner.losses
-
-    launched = losses(graphed=False)
-    assert launched[-1] < 0.7 * launched[0]
-    torch.testing.assert_close(losses(graphed=True), launched, rtol=0.02, atol=0)
+    learner, corpus = random_learner(run, "cuda", compile=compiled), open_corpus(run.data, None, CONTEXT)
+    stream = batches(corpus, 0, learner.settings, learner.execution, learner.world, 0)
+    learner.step(next(stream))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for batch in stream:
+            learner.step(batch)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert learner.losses[-1] < 0.7 * learner.losses[0]
 
 
 @pytest.mark.parametrize(
@@ -97,8 +76,8 @@ def test_a_preempted_run_ends_where_the_cpus_does(tmp_path):
         # Each attempt takes another path, as it may on another node.
         with Trainer(run, ALWAYS_COMPILE, signal_at_step(50), TORCH_COMPILE_DISABLE=1) as trainer:
             assert trainer.interrupted() == 50 * 16 * CONTEXT
-            assert "compile=False, fused_loss=False, cuda_graph=True" in trainer.output
+            assert "compile=False" in trainer.output
         with Trainer(run, ALWAYS_COMPILE) as trainer:
             assert trainer.result().loss == pytest.approx(on_the_cpu.result().loss, rel=0.02)
-            assert "compile=True, fused_loss=True, cuda_graph=True" in trainer.output
+            assert "compile=True" in trainer.output
     assert Path(run.folder, "model/config.json").exists()

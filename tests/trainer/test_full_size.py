@@ -1,7 +1,5 @@
 """Full-size steps on a fake GPU, where a tensor left on the host or a number read back is an error."""
 
-from dataclasses import replace
-
 import pytest
 import torch
 
@@ -18,7 +16,7 @@ def learner_for(params, ranks, gigabytes, context_length=2048, **recipe):
     run = plan_run(params, 20 * params, context_length=context_length, vocab_size=50_257, gpu=True, **recipe)
     settings = hyperparameters(run)
     execution = Hardware(True, torch.bfloat16, gigabytes * 1e9, 989e12, ranks, False).fit(run, settings)
-    return Learner(run, settings, replace(execution, cuda_graph=False), World(GPU, 0, ranks))
+    return Learner(run, settings, execution, World(GPU, 0, ranks))
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_compiling_can_be_turned_off(monkeypatch, variable):
     assert not can_compile()
     run = planned(2e7)
     execution = Hardware(True, torch.bfloat16, 80e9, 989e12, 1, compiler=False).fit(run, hyperparameters(run))
-    assert not (execution.compile or execution.fused_loss)
+    assert not execution.compile
 
 
 def test_a_memory_size_with_a_unit_is_refused(monkeypatch):

@@ -59,7 +59,7 @@ def small_run(folder, sequences=200, **changes):
 def random_learner(run, device="cpu", **execution):
     """A learner with no weight at zero or one, so that every one matters to the output."""
     world, settings = World(torch.device(device)), hyperparameters(run)
-    fitted = replace(Hardware.of(world).fit(run, settings), cuda_graph=False)
+    fitted = Hardware.of(world).fit(run, settings)
     learner = Learner(run, settings, replace(fitted, **execution), world)
     learner.initialize()
     generator = torch.Generator().manual_seed(0)

@@ -31,8 +31,6 @@ class Execution:
     shard: bool
     recompute: bool
     compile: bool
-    fused_loss: bool
-    cuda_graph: bool
 
     @property
     def inference_chunk(self) -> int:
@@ -83,9 +81,10 @@ class Hardware:
 
         # A GPU needs large pieces of work to be busy. A CPU is faster on those that fit its caches.
         most_logits, most_tokens = (1 << 31, 1 << 17) if self.gpu else (1 << 22, 1 << 12)
-        logits = min(most_logits, spare / 8 / self.dtype.itemsize)
+        logit_bytes = 2 * self.dtype.itemsize  # compiled, the odds may get a place of their own
+        logits = min(most_logits, spare / 8 / logit_bytes)
         loss_chunk = 1 << int(math.log2(max(16, logits / run.vocab_size)))
-        spare -= min(loss_chunk, most_tokens) * run.vocab_size * self.dtype.itemsize
+        spare -= min(loss_chunk, most_tokens) * run.vocab_size * logit_bytes
 
         compiles = self.compiler and self._eager_seconds(run, settings) > _COMPILE_SECONDS
         block = memory.activation_bytes(shape, self.dtype, compiles)
@@ -106,12 +105,9 @@ class Hardware:
             shard=shard,
             recompute=recompute,
             compile=compiles,
-            fused_loss=self.compiler,
-            # A graph keeps its memory to itself, so validation needs room beside it.
-            cuda_graph=self.gpu and self.processes == 1 and passes == 1 and share * sequence < spare / 2,
         )
 
     def _eager_seconds(self, run: Run, settings: Hyperparameters) -> float:
-        """Roughly: a fifth of the peak, or 1 ms a step for each block."""
+        """Roughly: a fifth of the peak, or 2 ms of kernel launches a step for each block."""
         speed = 0.2 * (self.peak_flops or 100e12) * self.processes
-        return max(flops_per_token(run) * run.tokens / speed, 1e-3 * run.shape.depth * settings.steps)
+        return max(flops_per_token(run) * run.tokens / speed, 2e-3 * run.shape.depth * settings.steps)

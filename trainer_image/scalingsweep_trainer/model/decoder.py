@@ -68,7 +68,7 @@ class Decoder(nn.Module):
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.depth))
         self.head_gain = _weight(shape.width)
         self.head = _weight(shape.width, vocab_size)
-        self._rope_for = cache(rope_for)  # a CUDA graph reads these for as long as the model lives
+        self._rope_for = cache(rope_for)
 
     def forward(self, tokens: Tensor, read_out: Callable[[Tensor, Tensor], Tensor] = torch.matmul) -> Tensor:
         """`read_out(states, head)` for [sequences, length] tokens: by default, each token's logits."""

@@ -28,7 +28,7 @@ OddsKernel = Callable[[Tensor, Tensor, Tensor, int], Odds]
 
 
 def odds(states: Tensor, head: Tensor, targets: Tensor, vocab_size: int) -> Odds:
-    """For a head of [padded vocabulary, width]. `fused_odds` does the same in one pass on a GPU."""
+    """For a head of [padded vocabulary, width]. Compiled, all that follows the product is one pass."""
     logits = states @ head.T
     target_logit = logits.gather(1, targets)
     each = logits.sub_(target_logit).clamp_(max=MAX_LOG_ODDS).exp_()

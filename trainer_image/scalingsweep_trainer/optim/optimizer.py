@@ -1,6 +1,6 @@
 """Muon for the hidden matrices and AdamW for the rest, on this process's part of each weight.
 
-What changes from step to step is in tensors on the device, so that a CUDA graph can replay a step.
+What changes from step to step is in tensors on the device, so a step launches the same kernels each time.
 """
 
 import torch

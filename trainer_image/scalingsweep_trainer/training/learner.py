@@ -15,7 +15,6 @@ from scalingsweep_trainer.model.loss import OddsKernel, cross_entropy, odds
 from scalingsweep_trainer.optim.hyperparameters import Hyperparameters
 from scalingsweep_trainer.optim.optimizer import Optimizer
 from scalingsweep_trainer.training import watchdog
-from scalingsweep_trainer.training.cuda_graph import Graphed
 
 
 class Learner:
@@ -26,14 +25,14 @@ class Learner:
         # A model that is too large for one device takes no memory until it is sharded.
         with torch.device("meta") if execution.shard else world.device:
             self.model = Decoder(run.shape, run.vocab_size, execution.dtype, execution.recompute)
+        self._odds: OddsKernel = odds
         if execution.compile:
             # The blocks share one compiled graph, so a deep model compiles as soon as a shallow one.
             for block in self.model.blocks:
                 block.compile(fullgraph=True, dynamic=False)
+            self._odds = torch.compile(odds, fullgraph=True, dynamic=False)
             torch._dynamo.config.optimize_ddp = False  # gradients already come a block at a time
         self._module = world.distribute(self.model, execution.shard)
-        self._odds = _odds_kernel(execution)
-        self._update = Graphed(self._train_on) if execution.cuda_graph else self._train_on
         self.optimizer = Optimizer(self.model, settings, world)
         self.steps_done = 0
         # Kept on the device, so that a step never waits for a number to come back.
@@ -64,7 +63,7 @@ class Learner:
         tokens = self.settings.sequences_after(step + 1) * self.run.context_length - self.tokens_done
         self._loss_scale.fill_(self.world.size / tokens)  # the processes' gradients are averaged
         self.optimizer.schedule(step)
-        self.losses[step] = self._update(batch)
+        self.losses[step] = self._train_on(batch)
         self.steps_done += 1
 
     @torch.no_grad()
@@ -92,11 +91,3 @@ class Learner:
             total += loss.detach()
         self.optimizer.step()
         return world.all_reduce_sum(total) / world.size
-
-
-def _odds_kernel(execution: Execution) -> OddsKernel:
-    if not execution.fused_loss:
-        return odds
-    from scalingsweep_trainer.model.fused_odds import fused_odds  # only torch's GPU builds have Triton
-
-    return fused_odds
