@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, SupportsFloat
 
 from scalingsweep.api.base import UserError, evolve
+from scalingsweep.api.defaults import DEFAULT_MAX_EPOCHS
 from scalingsweep.api.flops import params_for, tokens_for, training_flops
 from scalingsweep.api.laws import Forecast, Laws, Prediction
 from scalingsweep.api.plans import Plan
-from scalingsweep.api.training import DEFAULT_MAX_EPOCHS
 from scalingsweep.api.units import format_flops
 from scalingsweep.laws import prediction
 from scalingsweep.laws.answer import Analysis, Question

@@ -5,13 +5,13 @@ from typing import Annotated
 from pydantic import Field
 
 from scalingsweep.api.base import Flops, Positive
+from scalingsweep.api.defaults import DEFAULT_TOKENS_PER_PARAM
 from scalingsweep.api.section import Rule, Section
 from scalingsweep.api.trainer import Trainer
-from scalingsweep.api.training import DEFAULT_TOKENS_PER_PARAM, Architecture, Data
+from scalingsweep.api.training import Architecture, Data
 from scalingsweep.api.variant import Variant
 
 MAX_RUNS = 1500  # with a row for each, the status stays well under etcd's 1.5 MB
-DEFAULT_PARALLELISM = 4
 
 ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 

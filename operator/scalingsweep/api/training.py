@@ -5,11 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from scalingsweep.api.base import Positive
+from scalingsweep.api.defaults import DEFAULT_MAX_EPOCHS
 from scalingsweep.api.section import Section
 
-DEFAULT_MAX_EPOCHS = 4  # up to here, repeated tokens are nearly as good as new (Muennighoff et al., 2023)
-DEFAULT_TOKENS_PER_PARAM = 20  # Chinchilla's rule of thumb (Hoffmann et al., 2022)
-DEFAULT_CONTEXT_LENGTH = 2048
 BUILT_IN_CONTEXT_LENGTH = 64
 BUILT_IN_VOCAB_SIZE = 256
 BUILT_IN_TOKENS = 40_000_000  # for planning; torch 2.13 gives 42.2 million

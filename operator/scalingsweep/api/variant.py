@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
+from scalingsweep.api.defaults import DEFAULT_CONTEXT_LENGTH
 from scalingsweep.api.digest import digest
 from scalingsweep.api.trainer import Trainer
-from scalingsweep.api.training import BUILT_IN_CONTEXT_LENGTH, DEFAULT_CONTEXT_LENGTH, Architecture, Data
+from scalingsweep.api.training import BUILT_IN_CONTEXT_LENGTH, Architecture, Data
 
 # Runs that differ in one of these can't be compared, so they are fixed once a run has finished.
 RESULT_SETTINGS = (

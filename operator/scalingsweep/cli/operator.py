@@ -40,7 +40,7 @@ def operator(
     import sys
 
     from scalingsweep.controller.pod_template import JobDefaults
-    from scalingsweep.controller.process import Options, operate
+    from scalingsweep.controller.process import OperatorOptions, operate
 
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("scalingsweep").setLevel(logging.INFO)
@@ -52,6 +52,8 @@ def operator(
     lease_namespace = lease_namespace or namespace or "default"
     asyncio.run(
         operate(
-            Options(defaults, kubeconfig, context, namespace, lease_namespace, lease_name, host or None, port)
+            OperatorOptions(
+                defaults, kubeconfig, context, namespace, lease_namespace, lease_name, host or None, port
+            )
         )
     )

@@ -7,8 +7,8 @@ import typer
 
 from scalingsweep import notebook
 from scalingsweep.api.base import UserError
+from scalingsweep.api.defaults import DEFAULT_MAX_EPOCHS, DEFAULT_TOKENS_PER_PARAM
 from scalingsweep.api.plans import Plan
-from scalingsweep.api.training import DEFAULT_MAX_EPOCHS, DEFAULT_TOKENS_PER_PARAM
 from scalingsweep.api.units import format_flops
 from scalingsweep.cli import plan_options as options
 from scalingsweep.cli.answer import say, show_gaps, show_plan

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from scalingsweep.api.training import DEFAULT_MAX_EPOCHS
+from scalingsweep.api.defaults import DEFAULT_MAX_EPOCHS
 from scalingsweep.laws.costs import DEFAULT_GPU_FLOPS, DEFAULT_MFU, GpuPool
 from scalingsweep.tables.numbers import parse_number
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from scalingsweep.api.defaults import DEFAULT_PARALLELISM
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.spec import DEFAULT_PARALLELISM, Spec
+from scalingsweep.api.spec import Spec
 from scalingsweep.controller.client import Client
 
 

@@ -20,7 +20,7 @@ from scalingsweep.controller.watches import Watches
 
 
 @dataclass(frozen=True)
-class Options:
+class OperatorOptions:
     defaults: JobDefaults
     kubeconfig: Path | None
     context: str | None
@@ -31,7 +31,7 @@ class Options:
     port: int
 
 
-async def operate(options: Options) -> None:
+async def operate(options: OperatorOptions) -> None:
     async with connect(options.kubeconfig, options.context) as client:
         try:
             await client.call("GET", PLURAL, options.namespace, metadata_only=True, limit="1")
@@ -58,7 +58,7 @@ async def operate(options: Options) -> None:
             await server.cleanup()
 
 
-async def _serve(dispatcher: Dispatcher, options: Options) -> web.AppRunner:
+async def _serve(dispatcher: Dispatcher, options: OperatorOptions) -> web.AppRunner:
     replica = dispatcher.replica
     LEADER.set_function(replica.leading.is_set)
     REGISTRY.register(

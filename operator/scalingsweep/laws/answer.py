@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from scalingsweep.api.base import UserError
+from scalingsweep.api.defaults import DEFAULT_MAX_EPOCHS
 from scalingsweep.api.laws import Forecast, Laws, Prediction
-from scalingsweep.api.training import DEFAULT_MAX_EPOCHS
 from scalingsweep.laws.costs import GpuPool
 from scalingsweep.laws.measurement import Measurement, listing_order
 from scalingsweep.laws.plans import forecast_budget

@@ -3,10 +3,10 @@
 import math
 
 from scalingsweep.api.base import UserError, evolve
+from scalingsweep.api.defaults import DEFAULT_MAX_EPOCHS, DEFAULT_TOKENS_PER_PARAM
 from scalingsweep.api.flops import params_at_ratio, training_flops
 from scalingsweep.api.laws import Forecast, Laws
 from scalingsweep.api.plans import Plan
-from scalingsweep.api.training import DEFAULT_MAX_EPOCHS, DEFAULT_TOKENS_PER_PARAM
 from scalingsweep.laws.allocation import DataLimit, allocate, fit_corpus, near_best_sizes, overtrain, ways_out
 from scalingsweep.laws.prediction import predict
 from scalingsweep.laws.published import PUBLISHED

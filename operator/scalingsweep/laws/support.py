@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scalingsweep.api.defaults import DEFAULT_TOKENS_PER_PARAM
 from scalingsweep.api.flops import params_at_ratio
 from scalingsweep.api.units import format_count, format_flops
 from scalingsweep.laws.sample import Sample, count_distinct
@@ -88,7 +89,7 @@ def why_no_parametric(sample: Sample) -> str | None:
 def name_valley_runs(sample: Sample, params: float | None = None) -> str:
     """Runs that would show the valley near `params`, the size expected to be best at the top budget."""
     flops = float(sample.flops.max())
-    params = params or params_at_ratio(flops, 20)
+    params = params or params_at_ratio(flops, DEFAULT_TOKENS_PER_PARAM)
     return f"Add {_sizes_around(flops / 9, params / 3)}, and {_sizes_around(flops, params)}."
 
 

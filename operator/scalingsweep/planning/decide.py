@@ -5,8 +5,9 @@
 
 from scalingsweep.api.base import evolve
 from scalingsweep.api.contract import DataFacts, Result
+from scalingsweep.api.defaults import DEFAULT_PARALLELISM
 from scalingsweep.api.reasons import Reason
-from scalingsweep.api.spec import DEFAULT_PARALLELISM, MAX_RUNS, Spec
+from scalingsweep.api.spec import MAX_RUNS, Spec
 from scalingsweep.api.status import Phase, Status
 from scalingsweep.api.task import AnyTask, State, Task
 from scalingsweep.api.variant import Variant
