@@ -231,3 +231,16 @@ def test_exact_match_is_forecast_while_it_is_still_zero():
         [replace(run, metrics={"accuracy": 1 / run.loss, "exact_match": 0}) for run in grid()], [1e22]
     ).forecasts
     assert forecast.exact_match == approx(forecast.accuracy**10)
+
+
+def test_a_gap_beside_the_best_size_widens_the_isoflop_interval():
+    """Sizes in tight clusters, as a small model's shapes come, place a valley no better than their gaps."""
+    sizes = [size * step for size in (1e8, 4e8) for step in (0.6, 0.7, 0.85, 1)]
+    runs = [
+        Measurement(size, flops / 6 / size, epoch(size, flops / 6 / size), flops)
+        for flops in (2e18, 5e18)
+        for size in sizes
+    ]
+    (isoflop,) = (each for each in analyse(runs).laws.methods if each.method == "isoflop")
+    low, high = isoflop.params_exponent_interval
+    assert low < PUBLISHED["epoch"].params_exponent < high and high - low > 0.5

@@ -25,7 +25,9 @@ class Valley:
 
     @property
     def spacing(self) -> float:
-        return float(np.median(np.diff(self.params)))
+        """The step between sizes beside the best run, which is what places the bottom."""
+        best = int(self.loss.argmin())
+        return float(np.diff(self.params[max(best - 1, 0) : best + 2]).max())
 
     @property
     def has_bottom(self) -> bool:
