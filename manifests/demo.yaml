@@ -1,4 +1,4 @@
-# What `make demo` runs: about five minutes on two cores, on the built-in corpus.
+# What `make demo` runs: under five minutes on two cores, on the built-in corpus.
 apiVersion: scalingsweep.dev/v1alpha1
 kind: ScalingSweep
 metadata:
