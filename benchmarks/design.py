@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from scalingsweep.laws.measurement import Measurement
 from scalingsweep.laws.regression import Array
 from scalingsweep.laws.sample import Sample
 from scalingsweep.laws.surface import Surface
+from scalingsweep.planning import results
 from tests.simulator import best_loss, nearest_run, noisy, simulate, valley_at
 
 LAWS = SIMULATED | {
@@ -66,7 +68,9 @@ def replay(table: Split, sizes: list[float] | None = None, **design: Any) -> Sta
     """The trainer answers with the nearest run that exists, and that is the run that is paid for."""
     trainer = {"command": ["table"], "sizes": sizes}
     forecast = {"flops": [Sample.of(table.targets).flops.max()]}
-    return simulate(design | {"forecast": forecast, "trainer": trainer}, nearest_run(table.seen))
+    # A table's nearest run can be further from the request than a real trainer's result may be.
+    with mock.patch.multiple(results, MAX_MISS=math.inf, MAX_SELF_DESIGNED_OVERRUN=math.inf):
+        return simulate(design | {"forecast": forecast, "trainer": trainer}, nearest_run(table.seen))
 
 
 def replay_grid(table: Split, cap: float) -> Status:
