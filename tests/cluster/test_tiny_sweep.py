@@ -11,6 +11,22 @@ from tests.cluster.prometheus import CHART, Dashboard, Prometheus, annotation_jo
 from tests.sweeps import COMMAND, condition, until
 
 VALLEYS = "Loss against size, for each budget"
+# Prometheus takes up to ten seconds to find a pod, and on a fast machine these runs are over sooner.
+LINGER = """
+import atexit, os, time
+if '"name":"c5e10-' in os.environ["SCALINGSWEEP_RUN"]:
+    atexit.register(time.sleep, 15)
+"""
+LINGERING_POD = {
+    "volumes": [{"name": "site", "configMap": {"name": "site"}}],
+    "containers": [
+        {
+            "name": "trainer",
+            "env": [{"name": "PYTHONPATH", "value": "/site"}],
+            "volumeMounts": [{"name": "site", "mountPath": "/site"}],
+        }
+    ],
+}
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +47,12 @@ def prometheus(kube, tmp_path_factory):
 @pytest.fixture(scope="module")
 def tiny(installed, prometheus, new_namespace):
     namespace = new_namespace()
-    namespace.kubectl("apply", "-f", "manifests/tiny.yaml")
+    namespace.kubectl("create", "configmap", "site", f"--from-literal=sitecustomize.py={LINGER}")
+    sweep = json.loads(
+        namespace.kubectl("apply", "-f", "manifests/tiny.yaml", "--dry-run=client", "-ojson").stdout
+    )
+    sweep["spec"]["trainer"]["podTemplate"] = {"spec": LINGERING_POD}
+    namespace.apply(sweep)
     namespace.kubectl("wait", "sweep/tiny", "--for=condition=Complete", "--timeout=580s")
     return namespace
 
