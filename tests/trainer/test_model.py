@@ -116,12 +116,12 @@ def test_the_cpu_forms_of_the_layers_equal_the_plain_ones(run, monkeypatch):
     torch.testing.assert_close(gradients_of_a_step(random_learner(run), batch), fast)
 
 
+@torch._dynamo.config.patch(error_on_recompile=True)
 def test_a_compiled_step_has_whole_graphs_and_the_same_gradients(run, monkeypatch):
     """Traced as on a GPU, forward and backward, but without generating code: tests/cuda does that."""
     torch.compiler.reset()
     original = torch.compile
     monkeypatch.setattr(torch, "compile", lambda code, **how: original(code, backend="aot_eager", **how))
-    monkeypatch.setattr("torch._dynamo.config.error_on_recompile", True)
     batch = random_tokens(2, 4, CONTEXT + 1)
     learner = random_learner(run, compile=True, loss_chunk=32)
     torch.testing.assert_close(
