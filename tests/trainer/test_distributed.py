@@ -100,6 +100,13 @@ def test_two_workers_on_one_node_match_one(tmp_path, monkeypatch, alone):
     assert result.loss == pytest.approx(alone[0].loss, rel=1e-4)
 
 
+def test_no_node_waits_for_a_worker_that_would_abort_as_python_shuts_down(tmp_path, start):
+    abort = "import atexit, os\nif os.environ.get('RANK') == '1': atexit.register(os.abort)"
+    leader, other = start(small_run(tmp_path), abort)
+    assert other.wait() == 0
+    assert leader.process.wait(timeout=120) == 0
+
+
 def test_a_workers_error_is_the_last_line(tmp_path, start):
     for node in start(small_run(tmp_path, data_fingerprint="0123")):
         assert node.failure().startswith("error: the data has changed")

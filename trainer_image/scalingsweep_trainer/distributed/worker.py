@@ -53,6 +53,9 @@ def main() -> None:
         mailbox.post_failure(describe(error))
         # An orderly exit would wait for peers that are stuck in a collective.
         os._exit(1)
+    # gloo's threads can abort a Python that is shutting down. The other nodes would then wait for minutes.
+    sys.stdout.flush()
+    os._exit(0)
 
 
 if __name__ == "__main__":
