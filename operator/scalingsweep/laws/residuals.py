@@ -32,7 +32,7 @@ def diagnose(logs: Logs, coefficients: Array, constants: Constants) -> Diagnosis
         return Diagnosis(noise=0, doubt=1)
     noise = math.sqrt(squares / spare)
     most_noise = noise * (1 + constants.luck / math.sqrt(spare))
-    lack_of_fit = _lack_of_fit(logs, derivatives, residuals, constants)
+    lack_of_fit = _lack_of_fit(logs, derivatives, residuals, squares, spare, constants)
     doubt = max(
         float(np.interp(most_noise, constants.doubtful_noise, [0, 1])),
         float(np.interp(lack_of_fit, constants.doubtful_lack_of_fit, [0, 1])),
@@ -47,11 +47,12 @@ def diagnose(logs: Logs, coefficients: Array, constants: Constants) -> Diagnosis
     return Diagnosis(noise, doubt)
 
 
-def _lack_of_fit(logs: Logs, derivatives: Array, residuals: Array, constants: Constants) -> float:
+def _lack_of_fit(
+    logs: Logs, derivatives: Array, residuals: Array, squares: float, spare: int, constants: Constants
+) -> float:
     """The F statistic for adding a cubic in ln C and ln N to the form; 0 if the runs are too few for it."""
     flops, offsets = logs.flops - logs.flops.mean(), logs.params - logs.flops / 2
     cubic = [flops**i * offsets**j for i, j in itertools.product(range(4), repeat=2) if 2 <= i + j <= 3]
-    squares, spare = _left_over(derivatives, residuals)
     rough_squares, rough_spare = _left_over(np.vstack([derivatives, *cubic]), residuals)
     if not 3 <= rough_spare < spare:
         return 0
